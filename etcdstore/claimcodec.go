@@ -1,0 +1,101 @@
+package etcdstore
+
+import (
+	"cmp"
+	"encoding/binary"
+	"math"
+	"slices"
+	"time"
+
+	"go.etcd.io/etcd/api/v3/mvccpb"
+
+	"github.com/coco/coco/sdk/store"
+)
+
+// formatVersion is in every record. A reader ignores what follows the fields it knows, so a
+// new field needs no new version.
+const formatVersion = 1
+
+// tokensPerRevision spreads out revisions, so that the claims of one transaction get their
+// own tokens: the create revision times this, plus the claim's position.
+const tokensPerRevision = 1000
+
+func tokenAt(revision int64, position int) int64 {
+	return revision*tokensPerRevision + int64(position)
+}
+
+func revisionOf(token int64) int64 { return token / tokensPerRevision }
+
+func horizonAt(revision int64) int64 { return tokenAt(revision, tokensPerRevision-1) }
+
+// encodeClaim is binary, unlike the other records, because every acquisition writes one.
+func encodeClaim(c *store.Claim, position int) string {
+	var buffer [64]byte
+	b := buffer[:0]
+	for _, n := range [...]int64{
+		formatVersion, int64(position), int64(c.ID), int64(c.Weight), int64(c.Limit),
+		max(c.Since.UnixMilli(), 0), int64(c.Under.Lease), int64(c.Under.ID),
+		int64(len(c.Note)), int64(len(c.Value)),
+	} {
+		b = binary.AppendUvarint(b, uint64(n))
+	}
+	return string(b) + c.Note + c.Value
+}
+
+// decodeClaim never fails: whatever lies in a queue and is not a claim as first written comes
+// back as Unreadable, and blocks.
+func decodeClaim(r store.Resource, kv *mvccpb.KeyValue) store.Claim {
+	c := store.Claim{
+		Resource: r,
+		Lease:    store.LeaseID(kv.Lease),
+		Key:      string(kv.Key),
+		Token:    tokenAt(kv.CreateRevision, 0),
+	}
+	in := numberReader{rest: kv.Value}
+	version, position := in.next(formatVersion), in.next(tokensPerRevision-1)
+	id, weight, limit := in.next(math.MaxInt64), in.next(math.MaxInt32), in.next(math.MaxInt32)
+	since, underLease, underID := in.next(math.MaxInt64), in.next(math.MaxInt64), in.next(math.MaxInt64)
+	noteSize, valueSize := in.next(math.MaxInt32), in.next(math.MaxInt32)
+	if in.failed || version != formatVersion || kv.Version != 1 || weight == 0 ||
+		noteSize+valueSize > int64(len(in.rest)) {
+		c.Unreadable = true
+		return c
+	}
+	c.Token += position
+	c.ID, c.Weight, c.Limit = store.ClaimID(id), int(weight), int(limit)
+	c.Since = time.UnixMilli(since)
+	c.Under = store.ClaimRef{Lease: store.LeaseID(underLease), ID: store.ClaimID(underID)}
+	c.Note, c.Value = string(in.rest[:noteSize]), string(in.rest[noteSize:][:valueSize])
+	return c
+}
+
+func decodeQueue(r store.Resource, kvs []*mvccpb.KeyValue, revision int64) store.Queue {
+	claims := make([]store.Claim, len(kvs))
+	for i, kv := range slices.SortedStableFunc(slices.Values(kvs), byCreateRevision) {
+		claims[i] = decodeClaim(r, kv)
+	}
+	// Sorting the pointers first leaves little for this pass, which moves large values.
+	slices.SortStableFunc(claims, byToken)
+	return store.Queue{Claims: claims, Horizon: horizonAt(revision)}
+}
+
+func byCreateRevision(a, b *mvccpb.KeyValue) int {
+	return cmp.Compare(a.CreateRevision, b.CreateRevision)
+}
+
+func byToken(a, b store.Claim) int { return cmp.Compare(a.Token, b.Token) }
+
+type numberReader struct {
+	rest   []byte
+	failed bool
+}
+
+func (r *numberReader) next(most uint64) int64 {
+	n, size := binary.Uvarint(r.rest)
+	if size <= 0 || n > most {
+		r.failed = true
+		return 0
+	}
+	r.rest = r.rest[size:]
+	return int64(n)
+}

@@ -1,0 +1,95 @@
+package store
+
+import (
+	"fmt"
+	"time"
+)
+
+// Kind is a name space of resources.
+type Kind string
+
+// The kinds of resource. A claim on a latch is a waiter that wants only to be seen.
+const (
+	KindLock      Kind = "lock"
+	KindSemaphore Kind = "semaphore"
+	KindLatch     Kind = "latch"
+	KindElection  Kind = "election"
+	KindOnce      Kind = "once"
+)
+
+// Resource names one queue.
+type Resource struct {
+	Kind Kind
+	Name string
+}
+
+// String quotes the name, so the result is safe in a log or a terminal.
+func (r Resource) String() string { return fmt.Sprintf("%s %q", r.Kind, r.Name) }
+
+// LeaseID names a lease.
+type LeaseID int64
+
+// String gives the id in hexadecimal, as etcdctl does.
+func (id LeaseID) String() string { return fmt.Sprintf("%016x", int64(id)) }
+
+// ClaimID names a claim among those of its lease. The SDK counts from 1 and never reuses one.
+type ClaimID int64
+
+// ClaimRef names a claim in the whole store. The zero value is no claim.
+type ClaimRef struct {
+	Lease LeaseID
+	ID    ClaimID
+}
+
+// Owner tells operators who has a lease.
+type Owner struct {
+	Name    string `json:"name"`
+	Host    string `json:"host"`
+	PID     int    `json:"pid"`
+	Program string `json:"program"`
+}
+
+// NoLimit is the limit of a claim that tolerates any company, such as a reader's.
+const NoLimit = 0
+
+// Claim is one place in a queue. It never changes once it is written.
+type Claim struct {
+	Resource Resource
+	Lease    LeaseID
+	ID       ClaimID
+
+	// Key is the store's own name for the claim. No other claim in the queue has it at the
+	// same time, but a later one may.
+	Key string
+	// Token orders the queue. It is positive, and greater than that of every earlier claim
+	// on the resource, also after the queue has been empty.
+	Token int64
+
+	Weight int
+	Limit  int
+
+	// Under is the hold that the caller had when it asked: an edge of the wait-for graph.
+	Under ClaimRef
+	// Since is when the caller asked, by its own clock. Milliseconds are precise enough.
+	Since time.Time
+	// Note is for operators.
+	Note string
+	// Value is what a leader announces.
+	Value string
+
+	// Unreadable marks a record that the store could not decode. It has only a Resource, a
+	// Key, a Token and perhaps a Lease, and it blocks the claims behind it.
+	Unreadable bool
+}
+
+// Ref names c in the whole store.
+func (c *Claim) Ref() ClaimRef { return ClaimRef{Lease: c.Lease, ID: c.ID} }
+
+// Queue is a resource's claims at one moment.
+type Queue struct {
+	// Claims are in token order. Readers must not change them.
+	Claims []Claim
+	// Horizon is at least every token given on the resource until that moment, and below
+	// every later one. So a claim up to it that is not listed has left for good.
+	Horizon int64
+}

@@ -1,0 +1,45 @@
+package store
+
+import (
+	"context"
+	"time"
+)
+
+// LatchID tells a latch from earlier and later ones of the same name. It is positive.
+type LatchID int64
+
+// Latch is a latch at one moment.
+type Latch struct {
+	Name string
+	ID   LatchID
+	// Count is what it was created with, and Remaining what is left of that.
+	Count     int
+	Remaining int
+	// Failed is final, and never set at zero. Cause says why.
+	Failed bool
+	Cause  string
+	// Expires is about when it goes, by its creator's clock. It is only for operators.
+	Expires time.Time
+}
+
+// Latches is the part of a [Store] that keeps latches. They belong to no lease. Methods that
+// take a Latch get one that the store returned, and touch only the latch with its ID.
+type Latches interface {
+	// CreateLatch returns the latch of this name, after creating it for at least ttl if
+	// there is none.
+	CreateLatch(ctx context.Context, name string, count int, ttl time.Duration) (Latch, error)
+
+	// ReadLatch returns the latch of this name, or ErrNoLatch.
+	ReadLatch(ctx context.Context, name string) (Latch, error)
+
+	// CountDown lowers Remaining by one, unless it is zero, the latch has failed or this part
+	// has counted. It returns the latch as it is afterwards, or ErrNoLatch.
+	CountDown(ctx context.Context, l Latch, part string) (Latch, error)
+
+	// FailLatch marks the latch as failed, unless it is at zero or has failed. It returns the
+	// latch as it is afterwards, or ErrNoLatch.
+	FailLatch(ctx context.Context, l Latch, cause string) (Latch, error)
+
+	// DeleteLatch removes the latch and its parts. One that has gone is no error.
+	DeleteLatch(ctx context.Context, l Latch) error
+}

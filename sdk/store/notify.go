@@ -1,0 +1,44 @@
+package store
+
+import "context"
+
+// Notifier is a [Store] that reports changes. Without it the SDK polls, and holders learn of
+// an eviction only when their claim is gone.
+//
+// Each method calls report with the present state, and then for what changes, in order, on
+// the caller's goroutine and with no lock held. It blocks until ctx ends or it can no longer
+// promise to miss nothing, and then returns an error; the SDK watches anew. A store that can
+// lose a notification silently must make up for it with a timer.
+type Notifier interface {
+	// WatchQueue follows r's queue, including claims that leave because their lease ended.
+	// The first Change is a Reset, as fresh as [Store.Queue] would be.
+	WatchQueue(ctx context.Context, r Resource, report func(Change)) error
+
+	// WatchLatch follows the latch with l's ID, and returns ErrNoLatch once it has gone. It
+	// may skip states, but should not skip the last one before the latch went.
+	WatchLatch(ctx context.Context, l Latch, report func(Latch)) error
+
+	// WatchEvictions reports each eviction of a claim of the lease, at least once.
+	WatchEvictions(ctx context.Context, lease LeaseID, report func(Eviction)) error
+}
+
+// Change takes a queue from one true state to a later one. Apply its fields in this order.
+// The receiver may keep the slices and does not change them.
+type Change struct {
+	// Reset empties the queue.
+	Reset bool
+	// Left has the keys of claims that have gone. Unknown keys are ignored.
+	Left []string
+	// Joined has the claims to append, in token order.
+	Joined []Claim
+	// Horizon is the [Queue.Horizon] of the new state.
+	Horizon int64
+}
+
+// TurnWaiter is a [Notifier] that can wait on one claim. With many clients in one queue that
+// is far cheaper than each of them following every change.
+type TurnWaiter interface {
+	// AwaitTurn blocks until ahead or mine has left the queue; it may overlook that mine has.
+	// It then reports whether mine was seen at the very front.
+	AwaitTurn(ctx context.Context, mine, ahead Claim) (first bool, err error)
+}

@@ -1,0 +1,114 @@
+// Package store is the contract between Coco's SDK and the place that keeps its state.
+//
+// A store keeps leases, ordered queues of claims, latches and the runs that Once
+// remembers. It decides nothing: the admission rule ([Admitted]), waiting, retries and
+// validation live above it. Implement [Store] and [Lease], then run the storetest suite.
+// [Notifier] and [TurnWaiter] are optional and make waiting cheaper.
+//
+// Rules for every method:
+//   - It is safe for concurrent use, and returns promptly when its context ends.
+//   - It is linearizable: it sees every write that had returned before it was called.
+//   - An error that this package does not name means "may have happened, and may still
+//     happen". The SDK then calls again, so every write is safe to repeat.
+//   - Names are valid UTF-8 and otherwise arbitrary. They are compared exactly.
+//   - Durations may be rounded up, never down.
+package store
+
+import (
+	"context"
+	"time"
+)
+
+// Store is what the SDK needs from a back end. It has no Close: once its leases are
+// closed and its watches have returned, it keeps no goroutine.
+type Store interface {
+	Latches
+
+	// Ping reports whether the store answers and lets this caller read its records.
+	Ping(ctx context.Context) error
+
+	// Grant starts a lease that lasts at least ttl from the moment Grant was called.
+	Grant(ctx context.Context, owner Owner, ttl time.Duration) (Lease, error)
+
+	// Queue reads the claims on r. A claim whose lease has ended is never listed.
+	Queue(ctx context.Context, r Resource) (Queue, error)
+
+	// Owners says whose leases these are. Leases that have ended may be left out.
+	Owners(ctx context.Context, leases []LeaseID) (map[LeaseID]Owner, error)
+
+	// RunDone reports whether [Lease.RecordRun] has a live record of this name and run.
+	RunDone(ctx context.Context, name, run string) (bool, error)
+}
+
+// Lease is one client's time-limited presence. When it ends, all its claims leave their
+// queues, and it never comes back.
+type Lease interface {
+	// ID is positive, and no other lease of the store ever has it.
+	ID() LeaseID
+
+	// Renew makes the lease last at least its ttl from the moment Renew was called, or
+	// returns ErrNoLease. Calls may overlap. Exclusion rests on nil being the truth.
+	Renew(ctx context.Context) error
+
+	// Enqueue appends c to its resource's queue. It ignores c.Key and c.Token, and c.Lease
+	// is this lease. If the claim with c.ID is already queued, Enqueue writes nothing and
+	// reports where it stands, whatever opts.IfEmpty says. It returns ErrNoLease if the
+	// lease has ended.
+	//
+	// After every Enqueue that did not return a Placement with a zero Token, failed ones
+	// too, the SDK calls Remove or ends the lease.
+	Enqueue(ctx context.Context, c Claim, opts EnqueueOptions) (Placement, error)
+
+	// Remove takes this lease's claim with c.ID out of its queue, and never another. If
+	// c.Token is set, it must match too; it is zero when Enqueue never answered.
+	//
+	// If the claim is not there, the error is ErrNoLease if the lease has ended, else an
+	// *Eviction if an operator removed the claim, else ErrNoClaim. A full store must still
+	// remove.
+	Remove(ctx context.Context, c Claim) error
+
+	// Claims lists the claims that are on this lease, in any order, or returns ErrNoLease.
+	// Only Resource, Lease, ID, Key and Token need be set. The SDK calls it after each
+	// renewal, to learn of claims that were taken away and to remove late arrivals.
+	Claims(ctx context.Context) ([]Claim, error)
+
+	// RecordRun remembers for keep that this run of c.Resource.Name succeeded. It writes
+	// only while c is queued, atomically, and returns ErrNoClaim or ErrNoLease otherwise.
+	RecordRun(ctx context.Context, c Claim, run string, keep time.Duration) error
+
+	// Close is the SDK's last call but for Remove, and may be repeated after an error.
+	// Whatever it returns, the lease keeps no goroutine afterwards. A lease that has
+	// already ended is no error.
+	Close(ctx context.Context, how Ending) error
+}
+
+// EnqueueOptions adjust one [Lease.Enqueue].
+type EnqueueOptions struct {
+	// IfEmpty writes nothing if the queue has a claim.
+	IfEmpty bool
+	// Peek asks for Placement.Queue. A store may decline, as it should for a long queue.
+	Peek bool
+}
+
+// Placement says where [Lease.Enqueue] put a claim.
+type Placement struct {
+	Key string
+	// Token is zero if IfEmpty kept the claim out.
+	Token int64
+	// First promises that no claim is ahead. False promises nothing.
+	First bool
+	// Queue is the whole queue at some moment since the write, or nil. It may be shared.
+	Queue *Queue
+}
+
+// Ending says how [Lease.Close] ends a lease.
+type Ending int
+
+const (
+	// Clean ends the lease now, and leaves no record of a loss.
+	Clean Ending = iota
+	// Lost ends the lease now. Operators see a lost lease.
+	Lost
+	// Abandoned writes nothing: work may still run under the lease, so it must expire.
+	Abandoned
+)
