@@ -1,0 +1,75 @@
+package memstore
+
+import (
+	"container/heap"
+	"time"
+)
+
+// expiry is the end of a lease, a latch or a remembered run.
+type expiry struct {
+	at time.Time
+	// forget drops the thing from the store, once it has left its heap.
+	forget func()
+	index  int
+}
+
+func (e *expiry) due(now time.Time) bool { return !now.Before(e.at) }
+
+// expiries is a heap with the earliest first.
+type expiries []*expiry
+
+func (h *expiries) add(after time.Duration, forget func()) *expiry {
+	e := &expiry{at: time.Now().Add(after), forget: forget}
+	heap.Push(h, e)
+	return e
+}
+
+// extend makes e last at least this long from now.
+func (h *expiries) extend(e *expiry, atLeast time.Duration) {
+	if at := time.Now().Add(atLeast); at.After(e.at) {
+		e.at = at
+		heap.Fix(h, e.index)
+	}
+}
+
+func (h *expiries) expire(e *expiry) {
+	heap.Remove(h, e.index)
+	e.forget()
+}
+
+// expireIfDue reports whether e's time had come.
+func (h *expiries) expireIfDue(e *expiry) bool {
+	due := e.due(time.Now())
+	if due {
+		h.expire(e)
+	}
+	return due
+}
+
+func (h *expiries) expireDue(now time.Time) {
+	for len(*h) > 0 && (*h)[0].due(now) {
+		h.expire((*h)[0])
+	}
+}
+
+func (h expiries) Len() int           { return len(h) }
+func (h expiries) Less(i, j int) bool { return h[i].at.Before(h[j].at) }
+
+func (h expiries) Swap(i, j int) {
+	h[i], h[j] = h[j], h[i]
+	h[i].index, h[j].index = i, j
+}
+
+func (h *expiries) Push(x any) {
+	e := x.(*expiry)
+	e.index = len(*h)
+	*h = append(*h, e)
+}
+
+func (h *expiries) Pop() any {
+	last := len(*h) - 1
+	e := (*h)[last]
+	(*h)[last] = nil
+	*h = (*h)[:last]
+	return e
+}

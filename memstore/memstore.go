@@ -1,0 +1,122 @@
+// Package memstore is a Coco store in the memory of one process, for tests and for programs
+// that run as a single copy.
+//
+// It excludes nothing across processes: two processes, or two Stores, each grant the same lock.
+// Nothing ever falls back to it, and [New] logs one line to say that it is in use.
+//
+// Within a process it behaves like the other stores, and its leases really expire. It works
+// under [testing/synctest]. [Store.Lose], [Store.TakeAway], [Store.Revoke] and
+// [Store.GoOffline] let a test see what its code does when things go wrong.
+package memstore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/coco/coco/sdk/store"
+)
+
+// ErrOffline is the cause of every failure between [Store.GoOffline] and [Store.GoOnline].
+var ErrOffline = errors.New("memstore: offline")
+
+// Store is a [store.Store] and a [store.Notifier]. It has no goroutine, and a timer only while
+// someone watches: what has expired is found by the next call.
+type Store struct {
+	settings settings
+	// misconfigured is the answer to every call if an option was bad.
+	misconfigured error
+
+	mu      sync.Mutex
+	offline bool
+	// sequence is the last token, lease id or latch id given.
+	sequence int64
+	// entries counts the names that WithMaxEntries limits.
+	entries int
+	leases  map[store.LeaseID]*lease
+	queues  map[store.Resource]*queue
+	latches map[string]*latch
+	runs    map[runKey]*expiry
+
+	leaseExpiries  expiries
+	recordExpiries expiries
+	lastCleanup    time.Time
+
+	watchers map[topic]map[*watcher]struct{}
+	alarm    *time.Timer
+}
+
+var (
+	_ store.Store    = (*Store)(nil)
+	_ store.Notifier = (*Store)(nil)
+)
+
+// New returns an empty store. If an option is bad, every call to the store is refused with an
+// error that names it.
+func New(opts ...Option) *Store {
+	s := &Store{
+		settings: settings{maxEntries: 100_000, cleanupInterval: time.Minute, logger: slog.Default()},
+		leases:   map[store.LeaseID]*lease{},
+		queues:   map[store.Resource]*queue{},
+		latches:  map[string]*latch{},
+		runs:     map[runKey]*expiry{},
+		watchers: map[topic]map[*watcher]struct{}{},
+	}
+	if err := s.settings.apply(opts); err != nil {
+		s.misconfigured = fmt.Errorf("memstore: %w: %w", store.ErrRefused, err)
+	}
+	s.settings.logger.Warn("coco: using the in-memory store, which excludes nothing across processes")
+	return s
+}
+
+// Ping implements [store.Store].
+func (s *Store) Ping(ctx context.Context) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.begin(ctx)
+}
+
+// begin starts every call, with s.mu held. It says whether the call may go on, and brings the
+// leases up to the present.
+func (s *Store) begin(ctx context.Context) error {
+	switch {
+	case s.misconfigured != nil:
+		return s.misconfigured
+	case ctx.Err() != nil:
+		return ctx.Err()
+	case s.offline:
+		return ErrOffline
+	}
+	s.catchUp()
+	return nil
+}
+
+func (s *Store) catchUp() {
+	now := time.Now()
+	s.leaseExpiries.expireDue(now)
+	if every := s.settings.cleanupInterval; every > 0 && now.Sub(s.lastCleanup) >= every {
+		s.lastCleanup = now
+		s.recordExpiries.expireDue(now)
+	}
+}
+
+// addEntry counts one more name, if no more than limit result. Only expired records make room.
+func (s *Store) addEntry(limit int) error {
+	if s.entries >= limit {
+		s.recordExpiries.expireDue(time.Now())
+	}
+	if s.entries >= limit {
+		return fmt.Errorf("memstore: %w: the store is full, with %d names in use (see WithMaxEntries)",
+			store.ErrRefused, s.entries)
+	}
+	s.entries++
+	return nil
+}
+
+func (s *Store) next() int64 {
+	s.sequence++
+	return s.sequence
+}
