@@ -80,11 +80,29 @@ func (l *Loss) Error() string { return ErrLost.Error() + ": " + l.detail }
 
 func (l *Loss) Unwrap() error { return ErrLost }
 
-// opError puts the operation and its subject in front of an error.
-func opError(op string, subject fmt.Stringer, err error) error {
-	return fmt.Errorf("coco: %s %s: %w", op, subject, err)
+// opError puts the operation and its subject in front of an error. It formats nothing until
+// asked, as a lost lease makes one for each of its holds before any holder can be told.
+type opError struct {
+	op      string
+	subject fmt.Stringer
+	err     error
 }
+
+func (e *opError) Error() string { return fmt.Sprintf("coco: %s %s: %v", e.op, e.subject, e.err) }
+
+func (e *opError) Unwrap() error { return e.err }
+
+// label is a subject that is no resource.
+type label string
+
+func (l label) String() string { return string(l) }
 
 func invalid(problem string) error { return fmt.Errorf("%w: %s", ErrInvalidArgument, problem) }
 
 func unavailable(cause error) error { return fmt.Errorf("%w: %w", ErrUnavailable, cause) }
+
+var (
+	errNilContext  = invalid("the context is nil")
+	errNilFunction = invalid("the function is nil")
+	errNilHold     = &opError{"use", label("hold"), invalid("the hold is nil")}
+)

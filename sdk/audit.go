@@ -1,0 +1,73 @@
+package sdk
+
+import (
+	"context"
+	"errors"
+
+	"github.com/coco/coco/sdk/store"
+)
+
+func (l *lease) auditOn(due <-chan struct{}) {
+	for {
+		select {
+		case <-due:
+			// A failure has been reported, and the next renewal brings another audit.
+			_ = l.client.persist(l.active, "audit", l.audit)
+		case <-l.active.Done():
+			return
+		}
+	}
+}
+
+// audit compares the claims that the store has on this lease with those known here. It judges
+// only by what was known before the store was asked: claims come and go meanwhile.
+func (l *lease) audit(ctx context.Context) error {
+	c := l.client
+	c.mu.Lock()
+	lastID := l.lastID
+	// The token is zero for a claim whose write is still in flight.
+	expected := make(map[store.ClaimID]int64, len(l.claims))
+	for id, cl := range l.claims {
+		expected[id] = cl.Token
+	}
+	c.mu.Unlock()
+	if lastID == 0 {
+		return nil
+	}
+
+	listed, err := l.remote.Claims(ctx)
+	if err != nil {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		if errors.Is(err, store.ErrNoLease) {
+			l.lose(lossRevoked)
+		}
+		return err
+	}
+	var strays []store.Claim
+	for _, found := range listed {
+		switch token, known := expected[found.ID]; {
+		case known && token == found.Token:
+			delete(expected, found.ID)
+		case known && token == 0, found.ID > lastID:
+		default:
+			strays = append(strays, found)
+		}
+	}
+
+	c.mu.Lock()
+	for id, token := range expected {
+		if cl := l.claims[id]; cl != nil && token != 0 {
+			cl.lose(lossRemoved)
+		}
+	}
+	c.mu.Unlock()
+
+	// A stray is a write that arrived after its caller had given up and cleaned up.
+	for _, stray := range strays {
+		if err := l.remote.Remove(ctx, stray); !answered(err) {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,149 @@
+package sdk
+
+import (
+	"context"
+
+	"github.com/coco/coco/sdk/store"
+)
+
+type bindingKey struct{}
+
+// binding is a context that carries a hold, and ends with it.
+type binding struct {
+	context.Context
+	cancel context.CancelCauseFunc
+	hold   *Hold
+	// outer is the next binding up the chain of contexts.
+	outer *binding
+	// detached says that a context which cannot be cancelled lies between this and outer.
+	detached bool
+}
+
+func (b *binding) Value(key any) any {
+	if key == (bindingKey{}) {
+		return b
+	}
+	return b.Context.Value(key)
+}
+
+func bindingOf(ctx context.Context) *binding {
+	b, _ := ctx.Value(bindingKey{}).(*binding)
+	return b
+}
+
+// WithoutHolds returns a context that ends with ctx and carries none of its holds. Give it to
+// work that is started under a lock and must queue for that lock like anyone else.
+func WithoutHolds(ctx context.Context) context.Context {
+	if ctx == nil {
+		return nil // The call that gets it reports the nil context.
+	}
+	return context.WithValue(ctx, bindingKey{}, (*binding)(nil))
+}
+
+// Context is [Hold.Bind] of the context that acquired the hold.
+func (h *Hold) Context() context.Context {
+	if h == nil {
+		return endedContext(errNilHold)
+	}
+	h.client.mu.Lock()
+	defer h.client.mu.Unlock()
+	if h.main == nil {
+		h.main = h.newBinding(h.base)
+	}
+	return h.main
+}
+
+// Bind returns a child of parent that carries the hold, and that also ends when the hold is
+// lost or released, or the client closes. [context.Cause] says which.
+func (h *Hold) Bind(parent context.Context) context.Context {
+	if h == nil {
+		return endedContext(errNilHold)
+	}
+	if parent == nil {
+		return endedContext(&opError{"bind", label("hold"), errNilContext})
+	}
+	for _, part := range h.parts {
+		parent = part.Bind(parent)
+	}
+	mu := &h.client.mu
+	mu.Lock()
+	defer mu.Unlock()
+	b := h.newBinding(parent)
+	if h.endedBy == nil {
+		if h.others == nil {
+			h.others = map[*binding]struct{}{}
+		}
+		h.others[b] = struct{}{}
+		// A long hold must not collect the contexts of every request that it was bound to.
+		context.AfterFunc(b, func() {
+			mu.Lock()
+			defer mu.Unlock()
+			delete(h.others, b)
+		})
+	}
+	return b
+}
+
+func endedContext(cause error) context.Context {
+	ctx, cancel := context.WithCancelCause(context.Background())
+	cancel(cause)
+	return ctx
+}
+
+// What follows needs client.mu.
+
+func (h *Hold) newBinding(parent context.Context) *binding {
+	b := &binding{hold: h, outer: bindingOf(parent)}
+	b.detached = b.outer != nil && parent.Done() == nil
+	b.Context, b.cancel = context.WithCancelCause(parent)
+	if h.claim != nil && !h.released {
+		h.claim.lost()
+	}
+	if h.endedBy != nil {
+		b.cancel(h.endedBy)
+	}
+	return b
+}
+
+func (h *Hold) endContexts(cause error) {
+	if h.endedBy == nil {
+		h.endedBy = cause
+		if h.main != nil {
+			h.main.cancel(cause)
+		}
+		for b := range h.others {
+			b.cancel(cause)
+		}
+		h.others = nil
+	}
+	h.wakeChildren()
+}
+
+// isOf reports whether h is an unreleased hold of c on r.
+func (h *Hold) isOf(c *Client, r store.Resource) bool {
+	return h.client == c && h.claim != nil && h.claim.Resource == r && !h.released
+}
+
+// innermostClaim returns the claim of the newest live hold of this client that ctx carries.
+func (c *Client) innermostClaim(ctx context.Context) *claim {
+	for b := bindingOf(ctx); b != nil; b = b.outer {
+		if h := b.hold; h.client == c && h.claim != nil && !h.released && h.claim.lost() == nil {
+			return h.claim
+		}
+	}
+	return nil
+}
+
+// holdToReenter returns the hold on r that ctx owns. A context that was cut off from the hold's
+// cancellation cannot be told of its loss, and so does not own it.
+func (c *Client) holdToReenter(ctx context.Context, r store.Resource) *Hold {
+	for b := bindingOf(ctx); b != nil && ctx.Done() != nil; b = b.outer {
+		if b.hold.isOf(c, r) {
+			return b.hold
+		}
+		if b.detached {
+			break
+		}
+	}
+	return nil
+}

@@ -1,0 +1,119 @@
+package sdk
+
+import (
+	"cmp"
+	"context"
+	"os"
+	"path/filepath"
+	"sync"
+
+	"github.com/coco/coco/sdk/store"
+)
+
+// Client is a process's connection to its locks. It is safe for concurrent use.
+type Client struct {
+	store    store.Store
+	settings *settings
+	owner    store.Owner
+	report   reporter
+	owners   ownerCache
+
+	// life is the parent of all background work. It ends last of all in Close.
+	life    context.Context
+	endLife context.CancelFunc
+	// stopped is closed when leases must end without delay, and closed when Close is done.
+	stopped, closed chan struct{}
+
+	// mu guards what follows, and the state of every call, lease, queue, claim and hold of the
+	// client. It is never held across a call to the store, an observer or a logger.
+	mu      sync.Mutex
+	phase   phase
+	calls   map[*call]struct{}
+	current map[leaseTerms]*lease    // where new claims go
+	leases  map[store.LeaseID]*lease // granted and not yet closed
+	queues  map[store.Resource]*queue
+	latches map[store.LatchID]*latchWatch
+	// running counts the claims that are held and whose Release has not returned.
+	running       int
+	tasks         int
+	grantFailures int
+	// progress is closed when one of the counts falls. It is nil unless someone waits for that.
+	progress chan struct{}
+}
+
+// New returns a client on s. It checks the options, and does not need s to be reachable.
+func New(s store.Store, opts ...Option) (*Client, error) {
+	set, err := defaults().with(onClient, opts)
+	if err := cmp.Or(argument("the store", checkPresent(s)), err); err != nil {
+		return nil, &opError{"create", label("client"), err}
+	}
+	host, _ := os.Hostname() // Without one, the pid and the program still tell owners apart.
+	program, _ := os.Executable()
+	c := &Client{
+		store:    s,
+		settings: set,
+		owner: store.Owner{
+			Name: cmp.Or(set.owner, host, "unknown"), Host: host, PID: os.Getpid(), Program: filepath.Base(program),
+		},
+		report:  reporter{logger: set.logger, observers: set.observers},
+		stopped: make(chan struct{}),
+		closed:  make(chan struct{}),
+		calls:   map[*call]struct{}{},
+		current: map[leaseTerms]*lease{},
+		leases:  map[store.LeaseID]*lease{},
+		queues:  map[store.Resource]*queue{},
+		latches: map[store.LatchID]*latchWatch{},
+	}
+	c.life, c.endLife = context.WithCancel(context.Background())
+	return c, nil
+}
+
+// Ping reports whether the store answers. Use it at start-up and in readiness checks.
+func (c *Client) Ping(ctx context.Context) error {
+	if err := c.once(ctx, "ping", c.store.Ping); err != nil {
+		return &opError{"ping", label("the store"), err}
+	}
+	return nil
+}
+
+// spawn runs a task that Close waits for. The caller holds mu.
+func (c *Client) spawn(task func()) {
+	c.tasks++
+	go func() {
+		task()
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.tasks--
+		c.progressed()
+	}()
+}
+
+// progressed wakes waitFor. The caller holds mu.
+func (c *Client) progressed() {
+	if c.progress != nil {
+		close(c.progress)
+		c.progress = nil
+	}
+}
+
+// waitFor blocks until done, which runs under mu, is true, and reports false if ctx ends first.
+func (c *Client) waitFor(ctx context.Context, done func() bool) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for !done() {
+		if ctx.Err() != nil {
+			return false
+		}
+		if c.progress == nil {
+			c.progress = make(chan struct{})
+		}
+		progress := c.progress
+		c.mu.Unlock()
+		select {
+		case <-progress:
+		case <-ctx.Done():
+		}
+		c.mu.Lock()
+	}
+	return true
+}

@@ -1,0 +1,150 @@
+package sdk
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"iter"
+	"sync"
+
+	"github.com/coco/coco/sdk/store"
+)
+
+// Election chooses one leader at a time, in the order the candidates came.
+type Election struct{ handle handle }
+
+// Leader is who leads. The zero Leader is nobody.
+type Leader struct {
+	// Value is what the leader gave to [Election.Lead].
+	Value string
+	// Token is the term's fencing token.
+	Token int64
+}
+
+// Election returns the election of this name.
+func (c *Client) Election(name string, opts ...Option) *Election {
+	return &Election{c.newHandle(store.KindElection, name, onElection, waitingForever(opts))}
+}
+
+func waitingForever(opts []Option) []Option { return append([]Option{WithWait(Forever)}, opts...) }
+
+// Lead waits to be elected, runs fn for one term and resigns when fn returns. Others see value,
+// of up to 4096 characters, meanwhile. If the term is lost, fn's context ends and Lead returns
+// [ErrLost]; call it again to stand again.
+func (e *Election) Lead(ctx context.Context, value string, fn func(context.Context) error) error {
+	h := e.handle
+	h.value = value
+	h.invalid = cmp.Or(h.invalid, argument("value", checkText(value, maxTextLength)))
+	_, err := h.do(ctx, h.settings.wait, fn)
+	return err
+}
+
+// HoldFrom returns the term that ctx carries, for its token and its fence.
+func (e *Election) HoldFrom(ctx context.Context) (*Hold, bool) { return e.handle.holdFrom(ctx) }
+
+// Leader returns the present leader, or false if there is none.
+func (e *Election) Leader(ctx context.Context) (Leader, bool, error) {
+	h := &e.handle
+	var q store.Queue
+	err := h.check(ctx)
+	if err == nil {
+		err = h.client.once(ctx, "read", func(ctx context.Context) (err error) {
+			q, err = h.client.store.Queue(ctx, h.resource)
+			return err
+		})
+	}
+	if err != nil {
+		return Leader{}, false, h.fail("read the leader of", err)
+	}
+	if len(q.Claims) == 0 {
+		return Leader{}, false, nil
+	}
+	leader := leaderOf(&q.Claims[0])
+	return leader, leader != Leader{}, nil
+}
+
+func leaderOf(first *store.Claim) Leader {
+	if first.Unreadable {
+		return Leader{}
+	}
+	return Leader{Value: first.Value, Token: first.Token}
+}
+
+// Observe yields the present leader and then each change. A slow reader skips to the latest. It
+// rides out outages, and ends with an error: when ctx ends, the client closes or the store refuses.
+func (e *Election) Observe(ctx context.Context) iter.Seq2[Leader, error] {
+	return func(yield func(Leader, error) bool) {
+		if err := e.observe(ctx, func(l Leader) bool { return yield(l, nil) }); err != nil {
+			yield(Leader{}, e.handle.fail("observe", err))
+		}
+	}
+}
+
+// observe returns nil only if yield asked to stop.
+func (e *Election) observe(ctx context.Context, yield func(Leader) bool) error {
+	h := &e.handle
+	if err := h.check(ctx); err != nil {
+		return err
+	}
+	c := h.client
+	k, err := c.begin(ctx, Forever)
+	if err != nil {
+		return err
+	}
+	defer k.end()
+
+	var latest *Leader // Guarded by c.mu.
+	var watching sync.WaitGroup
+	defer watching.Wait()
+	watchCtx, stop := context.WithCancel(c.life)
+	defer stop()
+	watching.Go(func() {
+		err := e.watch(watchCtx, func(l Leader) {
+			c.mu.Lock()
+			defer c.mu.Unlock()
+			latest = &l
+			k.wake()
+		})
+		if errors.Is(err, store.ErrRefused) {
+			c.mu.Lock()
+			defer c.mu.Unlock()
+			k.abort(unavailable(err))
+		}
+	})
+
+	for told := (*Leader)(nil); ; {
+		c.mu.Lock()
+		err := k.block(k.waitEnd, func() bool { return latest != nil && (told == nil || *told != *latest) })
+		told = latest
+		c.mu.Unlock()
+		if err != nil || !yield(*told) {
+			return err
+		}
+	}
+}
+
+func (e *Election) watch(ctx context.Context, report func(Leader)) error {
+	h := &e.handle
+	notifier, _ := h.client.notifier(h.settings.pollInterval)
+	var v *view
+	return h.client.keepWatching(ctx, func(ctx context.Context) error {
+		return notifier.WatchQueue(ctx, h.resource, func(change store.Change) {
+			if change.Reset {
+				v = newView(len(change.Joined))
+			}
+			for _, key := range change.Left {
+				if left := v.byKey[key]; left != nil {
+					v.remove(left)
+				}
+			}
+			for i := range change.Joined {
+				v.append(&change.Joined[i])
+			}
+			if v.first == nil {
+				report(Leader{})
+			} else {
+				report(leaderOf(v.first.Claim))
+			}
+		})
+	})
+}

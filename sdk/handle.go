@@ -1,0 +1,195 @@
+package sdk
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/coco/coco/sdk/store"
+)
+
+// handle is what every primitive that is acquired comes down to: the claim it makes.
+type handle struct {
+	client        *Client
+	resource      store.Resource
+	weight, limit int
+	value         string
+	settings      *settings
+	// names is set for a multi-lock, which claims each of them in place of resource.Name.
+	names nameList
+	// invalid is what is wrong with the handle. Every call returns it.
+	invalid error
+}
+
+func (c *Client) newHandle(kind store.Kind, name string, at place, opts []Option) handle {
+	h := handle{client: c, resource: store.Resource{Kind: kind, Name: name}, weight: 1, limit: 1}
+	if c == nil {
+		h.settings, h.invalid = defaults(), invalid("the client is nil")
+		return h
+	}
+	h.settings, h.invalid = c.settings.with(at, opts)
+	if err := c.checkKey("name", name); err != nil {
+		h.resource.Name, h.invalid = shorten(name, 64), err
+	}
+	return h
+}
+
+func (h *handle) fail(op string, err error) error {
+	var subject fmt.Stringer = h.resource
+	if h.names != nil {
+		subject = h.names
+	}
+	return &opError{op, subject, err}
+}
+
+func (h *handle) check(ctx context.Context) error {
+	if h.invalid == nil && ctx == nil {
+		return errNilContext
+	}
+	return h.invalid
+}
+
+func (h *handle) acquire(ctx context.Context, wait time.Duration) (*Hold, error) {
+	if err := cmp.Or(h.check(ctx), argument("wait", checkWait(wait))); err != nil {
+		return nil, h.fail("acquire", err)
+	}
+	if h.names != nil {
+		return h.acquireEach(ctx, wait)
+	}
+	return h.acquireWithin(ctx, wait)
+}
+
+// acquireWithin takes one name. A negative wait has run out that long ago: the call gets one
+// attempt, in what is left of its grace.
+func (h *handle) acquireWithin(ctx context.Context, wait time.Duration) (*Hold, error) {
+	report := &h.client.report
+	observed := report.waitStarted(ctx, h.resource)
+	hold, err := h.enter(ctx, wait)
+	if err != nil {
+		err = h.fail("acquire", err)
+	}
+	report.ended(observed, err)
+	if err == nil && hold.parent == nil && len(report.observers) > 0 {
+		hold.observe()
+	}
+	return hold, err
+}
+
+func (h *handle) enter(ctx context.Context, wait time.Duration) (*Hold, error) {
+	c := h.client
+	k, err := c.begin(ctx, wait)
+	if err == nil {
+		defer k.end()
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	read := h.limit == store.NoLimit
+	for h.resource.Kind == store.KindLock {
+		parent := c.holdToReenter(ctx, h.resource)
+		if parent == nil {
+			break
+		}
+		// A loss comes before err, which would only say that it has ended ctx.
+		if loss := parent.claim.lost(); loss != nil {
+			return nil, loss
+		}
+		if err != nil {
+			break
+		}
+		if hold, err := k.reenter(parent, read); !errors.Is(err, errAgain) {
+			return hold, err
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+
+	a := acquisition{call: k, queue: c.useQueue(h.resource), settings: h.settings, noWait: wait <= 0}
+	defer a.queue.release()
+	a.wanted = store.Claim{Resource: h.resource, Weight: h.weight, Limit: h.limit, Note: h.settings.note, Value: h.value}
+	cl, err := a.run()
+	if err != nil {
+		return nil, err
+	}
+	cl.root = Hold{client: c, claim: cl, read: read, base: ctx}
+	return &cl.root, nil
+}
+
+// observe tells the observers of a new hold, which may be lost while they are being told.
+func (h *Hold) observe() {
+	c, cl := h.client, h.claim
+	ctx, observed := c.report.holdStarted(h.base, cl.Resource, cl.Token)
+	c.mu.Lock()
+	h.base = ctx
+	lost := h.err("hold")
+	if lost == nil {
+		cl.observed = observed
+	}
+	c.mu.Unlock()
+	if lost != nil {
+		c.report.ended(observed, lost)
+	}
+}
+
+func (h *handle) do(ctx context.Context, wait time.Duration, fn func(context.Context) error) (ran bool, err error) {
+	if fn == nil {
+		return false, h.fail("acquire", cmp.Or(h.invalid, errNilFunction))
+	}
+	hold, err := h.acquire(ctx, wait)
+	if err != nil {
+		return false, err
+	}
+	return true, hold.run(fn)
+}
+
+func (h *handle) tryDo(ctx context.Context, wait time.Duration, fn func(context.Context) error) (ran bool, err error) {
+	ran, err = h.do(ctx, wait, fn)
+	if busy := !ran && errors.Is(err, ErrTimeout) && !errors.Is(err, ErrInterrupted); busy {
+		return false, nil
+	}
+	return ran, err
+}
+
+func (h *handle) holdFrom(ctx context.Context) (*Hold, bool) {
+	if h.check(ctx) != nil {
+		return nil, false
+	}
+	c := h.client
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for b := bindingOf(ctx); b != nil; b = b.outer {
+		found := b.hold
+		if h.names == nil && found.isOf(c, h.resource) ||
+			h.names != nil && found.client == c && !found.released && slices.Equal(found.names(), h.names) {
+			return found, true
+		}
+	}
+	return nil, false
+}
+
+func (h *handle) status(ctx context.Context) (Status, error) {
+	if err := h.check(ctx); err != nil {
+		return Status{}, h.fail("read the status of", err)
+	}
+	k, err := h.client.begin(ctx, 0)
+	if err != nil {
+		return Status{}, h.fail("read the status of", err)
+	}
+	defer k.end()
+	names := h.names
+	if names == nil {
+		names = nameList{h.resource.Name}
+	}
+	var all Status
+	for _, name := range names {
+		one, err := k.status(store.Resource{Kind: h.resource.Kind, Name: name})
+		if err != nil {
+			return Status{}, h.fail("read the status of", err)
+		}
+		all.Holders, all.Waiters = append(all.Holders, one.Holders...), append(all.Waiters, one.Waiters...)
+	}
+	return all, nil
+}

@@ -1,0 +1,146 @@
+package sdk
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/coco/coco/sdk/store"
+)
+
+// maxNames bounds a multi-lock, whose names cost a write each, one after the other.
+const maxNames = 1000
+
+// nameList is a multi-lock's names, sorted.
+type nameList []string
+
+func (n nameList) String() string {
+	const shown = 8
+	if len(n) > shown {
+		return fmt.Sprintf("locks %q and %d more", []string(n[:shown]), len(n)-shown)
+	}
+	return fmt.Sprintf("locks %q", []string(n))
+}
+
+// MultiLock returns a lock on all of up to 1000 names. It takes them one at a time in sorted
+// order, so multi-locks cannot deadlock each other, and gives them back if it fails. The wait
+// covers them all. Its context carries each name's hold, for [Lock.HoldFrom].
+func (c *Client) MultiLock(names []string, opts ...Option) *Lock {
+	if err := argument("the number of names", checkCount(len(names), maxNames)); err != nil {
+		l := c.Lock("", opts...)
+		l.handle.names, l.handle.invalid = nameList{}, err
+		return l
+	}
+	sorted := slices.Compact(slices.Sorted(slices.Values(names)))
+	l := c.Lock(sorted[0], opts...)
+	for _, name := range sorted[1:] {
+		if l.handle.invalid != nil {
+			return l
+		}
+		if c.checkKey("name", name) != nil {
+			return c.Lock(name, opts...)
+		}
+	}
+	if len(sorted) > 1 {
+		l.handle.names = sorted
+	}
+	return l
+}
+
+func (h *handle) acquireEach(ctx context.Context, wait time.Duration) (*Hold, error) {
+	began := time.Now()
+	all := &Hold{client: h.client}
+	one := *h
+	one.names = nil
+	for _, name := range h.names {
+		one.resource = store.Resource{Kind: store.KindLock, Name: name}
+		left := wait
+		if wait != Forever {
+			left = wait - time.Since(began)
+		}
+		part, err := one.acquireWithin(ctx, left)
+		if err != nil {
+			// The loss of an earlier name ends ctx, and is the better reason.
+			if lost := all.Err(); errors.Is(lost, ErrLost) {
+				err = lost
+			}
+			all.giveBack(ctx, wait-time.Since(began))
+			return nil, err
+		}
+		all.parts = append(all.parts, part)
+		ctx = part.Context()
+	}
+	all.base = ctx
+	return all, nil
+}
+
+// giveBack releases the parts of a failed multi-lock, and waits for that only while the call may.
+func (h *Hold) giveBack(ctx context.Context, waitLeft time.Duration) {
+	interrupted := ctx.Err() != nil
+	done := make(chan struct{})
+	h.client.mu.Lock()
+	h.client.spawn(func() {
+		defer close(done)
+		_ = h.releaseParts() // A failed release is logged and retried.
+	})
+	h.client.mu.Unlock()
+	if !interrupted {
+		select {
+		case <-done:
+		case <-time.After(min(waitLeft, 0) + callGrace):
+		}
+	}
+}
+
+func (h *Hold) names() nameList {
+	names := make(nameList, len(h.parts))
+	for i, part := range h.parts {
+		names[i] = part.claim.Resource.Name
+	}
+	return names
+}
+
+// partsErr prefers a loss. It needs client.mu.
+func (h *Hold) partsErr(op string) (err error) {
+	for _, part := range h.parts {
+		partErr := part.err(op)
+		if errors.Is(partErr, ErrLost) {
+			return partErr
+		}
+		err = cmp.Or(err, partErr)
+	}
+	if h.released {
+		return &opError{op, h.names(), ErrReleased}
+	}
+	return err
+}
+
+// releaseParts releases all at once, so that they share one time limit and one write.
+func (h *Hold) releaseParts() error {
+	h.client.mu.Lock()
+	again := h.released
+	h.released = true
+	h.endContexts(ErrReleased)
+	h.client.mu.Unlock()
+	if again {
+		return &opError{"release", h.names(), ErrReleased}
+	}
+	errs := make([]error, len(h.parts))
+	var wg sync.WaitGroup
+	for i, part := range h.parts {
+		wg.Go(func() {
+			if err := part.Release(); !errors.Is(err, ErrReleased) {
+				errs[i] = err
+			}
+		})
+	}
+	wg.Wait()
+	if i := slices.IndexFunc(errs, func(err error) bool { return errors.Is(err, ErrLost) }); i >= 0 {
+		return errs[i]
+	}
+	return cmp.Or(errs...)
+}

@@ -1,0 +1,162 @@
+package sdk
+
+import (
+	"fmt"
+	"log/slog"
+	"math"
+	"slices"
+	"time"
+)
+
+// Forever is a wait that lasts until the context ends.
+const Forever time.Duration = math.MaxInt64
+
+// Option adjusts a [Client], or one handle, where it overrides the client's. A bad value, or
+// an option where it means nothing, is [ErrInvalidArgument]: from [New], or from each call of
+// the handle.
+type Option struct {
+	name   string
+	places place
+	check  error
+	apply  func(*settings)
+}
+
+type place uint8
+
+const (
+	onClient place = 1 << iota
+	onLock
+	onSemaphore
+	onElection
+	onOnce
+
+	anywhere = onClient | onLock | onSemaphore | onElection | onOnce
+)
+
+var placeNames = map[place]string{
+	onClient: "a client", onLock: "a lock", onSemaphore: "a semaphore", onElection: "an election", onOnce: "Once",
+}
+
+type settings struct {
+	lease, wait, maxHold, keep     time.Duration
+	watchdogInterval, pollInterval time.Duration
+	watchdog                       bool
+	weight                         int
+	note                           string
+
+	owner        string
+	maxKeyLength int
+	logger       *slog.Logger
+	observers    []Observer
+}
+
+func defaults() *settings {
+	return &settings{
+		lease: 30 * time.Second, keep: 24 * time.Hour,
+		watchdog: true, watchdogInterval: 10 * time.Second, pollInterval: 50 * time.Millisecond,
+		weight: 1, maxKeyLength: 256, logger: slog.Default(),
+	}
+}
+
+// with never changes s, so handles without options share their client's settings.
+func (s *settings) with(at place, opts []Option) (*settings, error) {
+	if len(opts) == 0 {
+		return s, nil
+	}
+	changed := *s
+	for _, opt := range opts {
+		switch {
+		case opt.apply == nil:
+			return s, invalid("an option is empty")
+		case opt.places&at == 0:
+			return s, invalid(opt.name + " means nothing on " + placeNames[at])
+		case opt.check != nil:
+			return s, invalid(fmt.Sprintf("%s: %v", opt.name, opt.check))
+		}
+		opt.apply(&changed)
+	}
+	return &changed, nil
+}
+
+func (s *settings) terms() leaseTerms {
+	return leaseTerms{length: s.lease, interval: min(s.watchdogInterval, s.lease/3)}
+}
+
+// holdLimit is zero if a hold may last for ever.
+func (s *settings) holdLimit() time.Duration {
+	if trusted := s.terms().trusted(); !s.watchdog && (s.maxHold == 0 || trusted < s.maxHold) {
+		return trusted
+	}
+	return s.maxHold
+}
+
+// WithLease sets how long a dead holder blocks others: 30 s by default, and 10 ms at least. A
+// store may round it up. A fifth of it is the margin by which a cut-off holder is told first.
+func WithLease(d time.Duration) Option {
+	return Option{"WithLease", anywhere, checkDuration(d, minLease), func(s *settings) { s.lease = d }}
+}
+
+// WithWait sets how long Do and [Guard] wait. The default, 0, is one attempt. [Election.Lead]
+// and [Client.Once] ignore the client's wait, and wait [Forever] unless given their own.
+func WithWait(d time.Duration) Option {
+	return Option{"WithWait", anywhere, checkWait(d), func(s *settings) { s.wait = d }}
+}
+
+// WithWatchdog(false) makes a hold last one lease less the margin, as [WithMaxHold] would.
+func WithWatchdog(on bool) Option {
+	return Option{"WithWatchdog", anywhere, nil, func(s *settings) { s.watchdog = on }}
+}
+
+// WithWatchdogInterval renews every d, 10 s by default, or every third of the lease if that is sooner.
+func WithWatchdogInterval(d time.Duration) Option {
+	return Option{"WithWatchdogInterval", anywhere, checkDuration(d, time.Millisecond),
+		func(s *settings) { s.watchdogInterval = d }}
+}
+
+// WithPollInterval sets how often a waiter asks a store that cannot notify: 50 ms by default.
+func WithPollInterval(d time.Duration) Option {
+	return Option{"WithPollInterval", anywhere, checkDuration(d, time.Millisecond),
+		func(s *settings) { s.pollInterval = d }}
+}
+
+// WithWeight sets how many of a semaphore's permits one acquisition takes: 1 by default.
+func WithWeight(n int) Option {
+	return Option{"WithWeight", onClient | onSemaphore, checkCount(n, maxCount), func(s *settings) { s.weight = n }}
+}
+
+// WithMaxHold makes a hold lost after d, for work that may hang. By default there is no limit.
+func WithMaxHold(d time.Duration) Option {
+	return Option{"WithMaxHold", anywhere, checkDuration(d, 1), func(s *settings) { s.maxHold = d }}
+}
+
+// WithKeep sets how long [Client.Once] remembers a run: 24 h by default.
+func WithKeep(d time.Duration) Option {
+	return Option{"WithKeep", onClient | onOnce, checkDuration(d, 1), func(s *settings) { s.keep = d }}
+}
+
+// WithNote shows operators up to 256 characters beside the claim, such as a job or request id.
+func WithNote(note string) Option {
+	return Option{"WithNote", anywhere, checkText(note, maxLabelLength), func(s *settings) { s.note = note }}
+}
+
+// WithOwner names the client for operators. The default is the host name. Client only.
+func WithOwner(name string) Option {
+	return Option{"WithOwner", onClient, checkName(name, maxLabelLength), func(s *settings) { s.owner = name }}
+}
+
+// WithMaxKeyLength sets the longest name in characters: 256 by default, and 4096 at most. Client only.
+func WithMaxKeyLength(n int) Option {
+	return Option{"WithMaxKeyLength", onClient, checkCount(n, maxTextLength), func(s *settings) { s.maxKeyLength = n }}
+}
+
+// WithLogger sets where losses and degraded states are logged: [slog.Default] by default. A
+// healthy client logs nothing. Client only.
+func WithLogger(logger *slog.Logger) Option {
+	return Option{"WithLogger", onClient, checkPresent(logger), func(s *settings) { s.logger = logger }}
+}
+
+// WithObserver adds an [Observer]. It may be given more than once. Client only.
+func WithObserver(o Observer) Option {
+	return Option{"WithObserver", onClient, checkPresent(o),
+		func(s *settings) { s.observers = append(slices.Clip(s.observers), o) }}
+}

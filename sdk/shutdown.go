@@ -1,0 +1,136 @@
+package sdk
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+)
+
+type phase int
+
+const (
+	open     phase = iota
+	draining       // only calls under a live hold go on
+	closing        // holds have been told to end
+)
+
+const (
+	closeGrace = 5 * time.Second
+	// closeTidying bounds the ending of leases. Those that remain expire by themselves.
+	closeTidying = 2 * time.Second
+	closeExit    = 500 * time.Millisecond
+	// maxNamedHolds keeps Close's error readable.
+	maxNamedHolds = 20
+)
+
+// Shutdown fails waiters and new calls with [ErrClosed], except those made under a live hold,
+// and keeps renewing until every hold is released or ctx ends. Then it does what [Client.Close]
+// does. If ctx ended first, the error matches ctx's.
+func (c *Client) Shutdown(ctx context.Context) error {
+	if ctx == nil {
+		return &opError{"shut down", label("client"), errNilContext}
+	}
+	c.mu.Lock()
+	c.enter(draining)
+	c.mu.Unlock()
+	if c.waitFor(ctx, func() bool { return c.running == 0 }) {
+		return c.Close()
+	}
+	cutShort := &opError{"shut down", label("client"), fmt.Errorf("%w: holds were still running: %w", ErrInterrupted, ctx.Err())}
+	return errors.Join(cutShort, c.Close())
+}
+
+// Close fails every call and ends every hold's context with [ErrClosed], and gives the holds
+// 5 s to be released. One that is not is named in the error and left to expire with its lease,
+// because its work may still be running. Later calls of Close wait for the first and return nil.
+func (c *Client) Close() error {
+	c.mu.Lock()
+	if c.phase == closing {
+		c.mu.Unlock()
+		<-c.closed
+		return nil
+	}
+	defer close(c.closed)
+	c.enter(closing)
+	for cl := range c.heldClaims {
+		cl.endContexts(&opError{"hold", &cl.Resource, ErrClosed})
+	}
+	c.mu.Unlock()
+
+	c.waitAtMost(closeGrace, func() bool { return c.running == 0 })
+	unreleased := c.stopLeases()
+	c.waitAtMost(closeTidying, func() bool { return len(c.leases) == 0 && len(c.current) == 0 })
+	c.endLife()
+	c.waitAtMost(closeExit, func() bool { return c.tasks == 0 })
+	c.report.flush(closeExit)
+
+	if len(unreleased) == 0 {
+		return nil
+	}
+	slices.Sort(unreleased)
+	if more := len(unreleased) - maxNamedHolds; more > 0 {
+		unreleased = append(unreleased[:maxNamedHolds], fmt.Sprintf("and %d more", more))
+	}
+	return &opError{"close", label("client"),
+		fmt.Errorf("%w with holds unreleased, which are left to expire: %s", ErrClosed, strings.Join(unreleased, ", "))}
+}
+
+// enter moves to a later phase and fails the calls that it does not allow. The caller holds mu.
+func (c *Client) enter(p phase) {
+	c.phase = max(c.phase, p)
+	for k := range c.calls {
+		if !k.allowed() {
+			k.abort(ErrClosed)
+		}
+	}
+}
+
+// stopLeases ends all renewal and returns the holds that this costs.
+func (c *Client) stopLeases() (unreleased []string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	loss := &Loss{LossClosed, "the client closed before it was released"}
+	for cl := range c.heldClaims {
+		unreleased = append(unreleased, cl.Resource.String())
+		cl.lease.abandoned = true
+		cl.lose(loss)
+		cl.stopTimer()
+		cl.stopRunning()
+	}
+	close(c.stopped)
+	for _, l := range c.leases {
+		l.deactivate()
+	}
+	for _, q := range c.queues {
+		q.forgetContention()
+	}
+	return unreleased
+}
+
+func (c *Client) heldClaims(yield func(*claim) bool) {
+	for _, l := range c.leases {
+		for _, cl := range l.claims {
+			if cl.state == held && !yield(cl) {
+				return
+			}
+		}
+	}
+}
+
+func (c *Client) waitAtMost(d time.Duration, done func() bool) {
+	ctx, cancel := context.WithTimeout(context.Background(), d)
+	defer cancel()
+	c.waitFor(ctx, done)
+}
+
+func (c *Client) hasStopped() bool {
+	select {
+	case <-c.stopped:
+		return true
+	default:
+		return false
+	}
+}
