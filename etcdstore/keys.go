@@ -20,6 +20,7 @@ const (
 	evictionDir = "eviction/" // <lease>/<claim id>: an evictionRecord, kept for a day
 	latchDir    = "latch/"    // <name>: a latchRecord, on a lease of its own
 	partDir     = "part/"     // <latch id>/<part>: empty, on the latch's lease
+	failedDir   = "failed/"   // <latch id>: empty, on the latch's lease, for transactions to compare
 	runDir      = "run/"      // <name>/<run>: a runRecord, on a lease of its own
 )
 
@@ -56,6 +57,8 @@ func (l layout) parts(id store.LatchID) string { return string(l) + partDir + he
 func (l layout) part(id store.LatchID, part string) string {
 	return l.parts(id) + url.PathEscape(part)
 }
+
+func (l layout) failed(id store.LatchID) string { return string(l) + failedDir + hexID(id) }
 
 func (l layout) run(name, run string) string {
 	return string(l) + runDir + url.PathEscape(name) + "/" + url.PathEscape(run)

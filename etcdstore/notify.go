@@ -1,0 +1,171 @@
+package etcdstore
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"go.etcd.io/etcd/api/v3/mvccpb"
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/coco/coco/sdk/store"
+)
+
+// stateReadTimeout bounds the read that follows the opening of a watch, whose caller sets no deadline.
+const stateReadTimeout = 5 * time.Second
+
+var errRewritten = errors.New("etcd: a claim was overwritten")
+
+// follow reports the keys under key and opts once, and then each batch of later events, until
+// the watch or a report fails.
+func (s *Store) follow(ctx context.Context, key string, opts []clientv3.OpOption,
+	state func(*clientv3.GetResponse) error, changes func([]*clientv3.Event) error,
+) error {
+	w, err := s.watch(ctx, key, slices.Clip(opts)...)
+	if err != nil {
+		return err
+	}
+	defer w.close()
+	read, err := s.getWithin(ctx, key, opts...)
+	if err == nil {
+		err = state(read)
+	}
+	for err == nil {
+		var events []*clientv3.Event
+		events, err = w.next()
+		for len(events) > 0 && events[0].Kv.ModRevision <= read.Header.Revision {
+			events = events[1:]
+		}
+		if len(events) > 0 {
+			err = changes(events)
+		}
+	}
+	return err
+}
+
+func (s *Store) getWithin(ctx context.Context, key string, opts ...clientv3.OpOption) (*clientv3.GetResponse, error) {
+	ctx, cancel := context.WithTimeout(ctx, stateReadTimeout)
+	defer cancel()
+	resp, err := s.client.Get(ctx, key, opts...)
+	return resp, s.explain(err)
+}
+
+var wholeFolder = []clientv3.OpOption{clientv3.WithPrefix()}
+
+// WatchQueue implements [store.Notifier].
+func (s *Store) WatchQueue(ctx context.Context, r store.Resource, report func(store.Change)) error {
+	return s.follow(ctx, s.keys.queue(r), wholeFolder, func(read *clientv3.GetResponse) error {
+		q := decodeQueue(r, read.Kvs, read.Header.Revision)
+		report(store.Change{Reset: true, Joined: q.Claims, Horizon: q.Horizon})
+		return nil
+	}, func(events []*clientv3.Event) error {
+		change, err := changeOf(r, events)
+		if err == nil {
+			report(change)
+		}
+		return err
+	})
+}
+
+// changeOf nets out claims that came and went within the events.
+func changeOf(r store.Resource, events []*clientv3.Event) (store.Change, error) {
+	var left []string
+	var joined []*mvccpb.KeyValue
+	var deletedLater map[string]struct{}
+	for _, e := range slices.Backward(events) {
+		if e.Type == clientv3.EventTypeDelete {
+			if deletedLater == nil {
+				deletedLater = map[string]struct{}{}
+			}
+			key := string(e.Kv.Key)
+			deletedLater[key] = struct{}{}
+			left = append(left, key)
+		} else if !e.IsCreate() {
+			return store.Change{}, errRewritten // The fresh read that follows shows it as unreadable.
+		} else if _, deleted := deletedLater[string(e.Kv.Key)]; !deleted {
+			joined = append(joined, e.Kv)
+		}
+	}
+	slices.Reverse(joined)
+	q := decodeQueue(r, joined, events[len(events)-1].Kv.ModRevision)
+	return store.Change{Left: left, Joined: q.Claims, Horizon: q.Horizon}, nil
+}
+
+// WatchLatch implements [store.Notifier].
+func (s *Store) WatchLatch(ctx context.Context, l store.Latch, report func(store.Latch)) error {
+	tell := func(kv *mvccpb.KeyValue) error {
+		now, err := decodeSameLatch(l, kv)
+		if err == nil {
+			report(now)
+		}
+		return err
+	}
+	return s.follow(ctx, s.keys.latch(l.Name), nil, func(read *clientv3.GetResponse) error {
+		if len(read.Kvs) == 0 {
+			return store.ErrNoLatch
+		}
+		return tell(read.Kvs[0])
+	}, func(events []*clientv3.Event) error {
+		for _, e := range events {
+			// A delete has no lease, and so is not this latch.
+			if err := tell(e.Kv); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// WatchEvictions implements [store.Notifier].
+func (s *Store) WatchEvictions(ctx context.Context, lease store.LeaseID, report func(store.Eviction)) error {
+	tell := func(kv *mvccpb.KeyValue) {
+		if eviction, ok := decodeEviction(kv); ok && eviction.Claim.Lease == lease {
+			report(eviction)
+		}
+	}
+	return s.follow(ctx, s.keys.evictions(lease), wholeFolder, func(read *clientv3.GetResponse) error {
+		for _, kv := range read.Kvs {
+			tell(kv)
+		}
+		return nil
+	}, func(events []*clientv3.Event) error {
+		for _, e := range events {
+			tell(e.Kv)
+		}
+		return nil
+	})
+}
+
+// AwaitTurn implements [store.TurnWaiter].
+func (s *Store) AwaitTurn(ctx context.Context, mine, ahead store.Claim) (first bool, err error) {
+	w, err := s.watch(ctx, ahead.Key, clientv3.WithFilterPut())
+	if err != nil {
+		return false, err
+	}
+	defer w.close()
+	read, err := s.getWithin(ctx, ahead.Key, clientv3.WithKeysOnly())
+	if err != nil {
+		return false, err
+	}
+	seen := read.Header.Revision
+	for stays := len(read.Kvs) > 0 && read.Kvs[0].CreateRevision == revisionOf(ahead.Token); stays; {
+		events, err := w.next()
+		if err != nil {
+			return false, err
+		}
+		if n := len(events); n > 0 && events[n-1].Kv.ModRevision > seen {
+			seen, stays = events[n-1].Kv.ModRevision, false
+		}
+	}
+
+	// A linearizable read would queue behind the next disk sync. One from a member that lags can
+	// only show claims that have since left, or lack this one, and then the SDK reads for itself.
+	created := revisionOf(mine.Token)
+	read, err = s.getWithin(ctx, s.keys.queue(mine.Resource),
+		clientv3.WithPrefix(), clientv3.WithKeysOnly(), clientv3.WithMaxCreateRev(created), clientv3.WithSerializable())
+	if err != nil {
+		return false, err
+	}
+	return len(read.Kvs) == 1 && string(read.Kvs[0].Key) == mine.Key && read.Kvs[0].CreateRevision == created, nil
+}

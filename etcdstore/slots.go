@@ -1,0 +1,69 @@
+package etcdstore
+
+import "github.com/coco/coco/sdk/store"
+
+// slots hands out a lease's claim keys, and takes them back for reuse. Reuse is safe because
+// every write is guarded: a put only creates, and a delete names the revision that it removes.
+type slots struct {
+	byClaim map[store.ClaimID]*slot
+	pools   map[store.Resource]*pool
+}
+
+// pool is the slots in one queue. It goes when none of them is in use.
+type pool struct {
+	resource store.Resource
+	queue    string
+	free     []string
+	made     int
+	inUse    int
+}
+
+type slot struct {
+	pool *pool
+	key  string
+	// token is zero until a put is known to have landed.
+	token int64
+	// unsettled is the latest put, while its outcome is not known. It links to earlier ones.
+	unsettled *write
+}
+
+func (s *slots) of(keys layout, c *store.Claim) *slot {
+	if known := s.byClaim[c.ID]; known != nil {
+		return known
+	}
+	if s.byClaim == nil {
+		s.byClaim, s.pools = map[store.ClaimID]*slot{}, map[store.Resource]*pool{}
+	}
+	p := s.pools[c.Resource]
+	if p == nil {
+		p = &pool{resource: c.Resource, queue: keys.queue(c.Resource)}
+		s.pools[c.Resource] = p
+	}
+	p.inUse++
+	taken := &slot{pool: p, key: p.nextKey(c.Lease)}
+	s.byClaim[c.ID] = taken
+	return taken
+}
+
+func (p *pool) nextKey(lease store.LeaseID) (key string) {
+	if last := len(p.free) - 1; last >= 0 {
+		key, p.free = p.free[last], p.free[:last]
+		return key
+	}
+	p.made++
+	return claimKey(p.queue, lease, p.made-1)
+}
+
+func (s *slots) release(id store.ClaimID) {
+	taken := s.byClaim[id]
+	if taken == nil {
+		return
+	}
+	delete(s.byClaim, id)
+	p := taken.pool
+	if p.inUse--; p.inUse == 0 {
+		delete(s.pools, p.resource)
+	} else {
+		p.free = append(p.free, taken.key)
+	}
+}
