@@ -77,8 +77,9 @@ func (l *lease) find(ctx context.Context, c *store.Claim) (*node, error) {
 	if err := l.begin(ctx); err != nil {
 		return nil, err
 	}
-	n := l.claims[c.ID]
-	if n == nil || c.Token != 0 && c.Token != n.claim.Token {
+	c.Lease = l.id
+	n := l.store.locate(c)
+	if n == nil {
 		return nil, store.ErrNoClaim
 	}
 	return n, nil

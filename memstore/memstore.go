@@ -23,8 +23,8 @@ import (
 // ErrOffline is the cause of every failure between [Store.GoOffline] and [Store.GoOnline].
 var ErrOffline = errors.New("memstore: offline")
 
-// Store is a [store.Store] and a [store.Notifier]. It has no goroutine, and a timer only while
-// someone watches: what has expired is found by the next call.
+// Store is a [store.Store], a [store.Notifier] and a [store.TurnWaiter]. It has no goroutine, and
+// a timer only while someone watches: what has expired is found by the next call.
 type Store struct {
 	settings settings
 	// misconfigured is the answer to every call if an option was bad.
@@ -50,8 +50,9 @@ type Store struct {
 }
 
 var (
-	_ store.Store    = (*Store)(nil)
-	_ store.Notifier = (*Store)(nil)
+	_ store.Store      = (*Store)(nil)
+	_ store.Notifier   = (*Store)(nil)
+	_ store.TurnWaiter = (*Store)(nil)
 )
 
 // New returns an empty store. If an option is bad, every call to the store is refused with an

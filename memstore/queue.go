@@ -40,6 +40,16 @@ func (s *Store) snapshot(r store.Resource) store.Queue {
 	return snapshot
 }
 
+// locate is nil unless c is queued, with its token if it has one.
+func (s *Store) locate(c *store.Claim) *node {
+	if l := s.leases[c.Lease]; l != nil {
+		if n := l.claims[c.ID]; n != nil && (c.Token == 0 || c.Token == n.claim.Token) {
+			return n
+		}
+	}
+	return nil
+}
+
 // isEntry is false for a latch's waiters, who share the entry of their latch.
 func isEntry(r store.Resource) bool { return r.Kind != store.KindLatch }
 
@@ -92,6 +102,7 @@ func (s *Store) leave(n *node) {
 		}
 	}
 	delete(s.leases[n.claim.Lease].claims, n.claim.ID)
+	s.wake(topic{departure: n.claim.Ref()})
 	if s.watched(r) {
 		s.publish(r, store.Change{Left: []string{n.claim.Key}}, q.length)
 	}

@@ -2,6 +2,7 @@ package memstore
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/coco/coco/sdk/store"
@@ -16,6 +17,7 @@ type topic struct {
 	queue     store.Resource
 	latch     store.LatchID
 	evictions store.LeaseID
+	departure store.ClaimRef
 }
 
 type watcher struct {
@@ -84,6 +86,25 @@ func (s *Store) WatchEvictions(ctx context.Context, id store.LeaseID, report fun
 		}
 		return news, nil
 	})
+}
+
+// errTurn is how AwaitTurn ends its watch.
+var errTurn = errors.New("the claim ahead has left")
+
+// AwaitTurn implements [store.TurnWaiter].
+func (s *Store) AwaitTurn(ctx context.Context, mine, ahead store.Claim) (first bool, err error) {
+	err = follow(ctx, s, topic{departure: ahead.Ref()}, nil, func(*watcher) ([]struct{}, error) {
+		n := s.locate(&mine)
+		if n != nil && s.locate(&ahead) != nil {
+			return nil, nil
+		}
+		first = n != nil && n.prev == nil
+		return nil, errTurn
+	})
+	if errors.Is(err, errTurn) {
+		return first, nil
+	}
+	return false, err
 }
 
 // follow calls collect, with s.mu held, now and after each wake-up. It reports the news with no

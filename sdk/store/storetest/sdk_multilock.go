@@ -1,0 +1,70 @@
+package storetest
+
+import (
+	"context"
+
+	"github.com/coco/coco/sdk"
+	"github.com/coco/coco/sdk/internal/rig"
+)
+
+var multiLockCases = []testCase{
+	{name: "it holds every name and carries each hold", run: func(e *env) {
+		pod, rival := e.pod(), e.pod()
+		names := []string{"c", "a", "b"}
+		h := e.Take(pod.MultiLock(names))
+		for _, name := range names {
+			e.Busy(rival.Lock(name))
+			part, ok := pod.Lock(name).HoldFrom(h.Context())
+			e.True(ok, "the context lacks the hold of %q", name)
+			rig.Equal(e.Rig, "the token of "+name, part.Token(), e.Queued(rig.Lock(name), 1)[0].Token)
+			e.OK(pod.Lock(name).Do(h.Context(), rig.Nothing))
+		}
+		e.OK(h.Release())
+		e.Take(rival.MultiLock(names))
+	}},
+	{name: "it takes names in order and gives them back", run: func(e *env) {
+		e.Take(e.pod().Lock("b"))
+		multi := e.pod().MultiLock([]string{"c", "b", "a"})
+		waiter := e.Line(multi, rig.Lock("b"))
+		e.Queued(rig.Lock("a"), 1)
+		e.queueIs(rig.Lock("c"))
+		waiter.Cancel()
+		e.Is(waiter.Wait(), sdk.ErrInterrupted)
+		e.drains(rig.Lock("a"))
+		e.Is(e.Attempt(e.Ctx, multi, moment), sdk.ErrTimeout)
+		e.drains(rig.Lock("a"))
+		e.Queued(rig.Lock("b"), 1)
+	}},
+	{name: "opposite orders both make progress", run: func(e *env) {
+		locks := []*sdk.Lock{e.pod().MultiLock([]string{"a", "b"}, forever), e.pod().MultiLock([]string{"b", "a"}, forever)}
+		room := rig.Room{Capacity: 1}
+		e.Together(2, func(ctx context.Context, i int) (err error) {
+			for round := 0; round < 6 && err == nil; round++ {
+				err = locks[i].Do(ctx, func(context.Context) error { return room.Visit(1, moment) })
+			}
+			return err
+		})
+	}},
+	{name: "losing any name loses it", run: func(e *env) {
+		pod := e.alertPod()
+		for _, name := range []string{"a", "b"} {
+			h := e.Take(pod.MultiLock([]string{"a", "b"}))
+			bound := h.Bind(e.Ctx)
+			e.OK(pod.Link.RemoveClaim(e.Ctx, e.Claims(rig.Lock(name))[0]))
+			e.Ends(h.Context(), often, sdk.ErrLost)
+			e.Ends(bound, 0, sdk.ErrLost)
+			e.Is(h.Err(), sdk.ErrLost)
+			e.Is(h.Release(), sdk.ErrLost)
+			e.drains(rig.Lock("a"))
+			e.drains(rig.Lock("b"))
+		}
+	}},
+	{name: "it re-enters a name that its caller holds", run: func(e *env) {
+		pod := e.pod()
+		outer := e.Take(pod.Lock("b"))
+		e.OK(e.under(outer, pod.MultiLock([]string{"a", "b"})).Release())
+		e.queueIs(rig.Lock("a"))
+		e.Busy(e.pod().Lock("b"))
+		e.OK(outer.Release())
+	}},
+}
