@@ -1,0 +1,255 @@
+package etcdstore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"go.etcd.io/etcd/api/v3/mvccpb"
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/coco/coco/sdk/store"
+)
+
+const (
+	// probeInterval is how often an inspection asks the cluster for its revision.
+	probeInterval = time.Second
+	// inspectTimeout bounds each request of an inspection.
+	inspectTimeout = 5 * time.Second
+	// maxInspectionLag ends an inspection that has fallen behind. etcd's client would
+	// otherwise buffer its events without limit.
+	maxInspectionLag = 15 * time.Second
+	inspectPageSize  = 10_000
+)
+
+var (
+	errInspectionLags = errors.New("the watch has fallen more than " + maxInspectionLag.String() + " behind the cluster")
+	errWatchSilent    = errors.New("the watch did not open within " + inspectTimeout.String())
+	errNewHistory     = errors.New("the cluster was replaced or restored from a backup")
+)
+
+var _ store.Inspector = (*Store)(nil)
+
+// Inspect implements [store.Inspector] with one watch on the whole prefix.
+func (s *Store) Inspect(ctx context.Context, report func(store.Update)) error {
+	// Without RequireLeader, a member that is cut off would just be silent.
+	ctx, cancel := context.WithCancelCause(clientv3.WithRequireLeader(ctx))
+	in := &inspection{
+		store: s, report: report, records: newRecordDecoder(s.keys),
+		// A stream of its own, because an old stream keeps an auth token that may have expired.
+		watcher: clientv3.NewWatcher(s.client),
+		lagging: time.AfterFunc(maxInspectionLag, func() { cancel(errInspectionLags) }),
+	}
+	var helpers sync.WaitGroup
+	cancel(in.run(ctx, &helpers, cancel))
+	in.lagging.Stop()
+	_ = in.watcher.Close() // It reports only that the watch was cancelled.
+	helpers.Wait()
+	return s.explain(context.Cause(ctx))
+}
+
+// inspection is one call of Inspect.
+type inspection struct {
+	store   *Store
+	report  func(store.Update)
+	records *recordDecoder
+	watcher clientv3.Watcher
+	lagging *time.Timer
+
+	// first is the revision of the Reset, and seen the one that the watch has passed.
+	first, seen int64
+	// unmet is the oldest probe that the watch has yet to catch up with.
+	unmet     probe
+	recalling bool
+}
+
+// probe says that the cluster had got no further than revision when the probe was sent.
+type probe struct {
+	cluster  uint64
+	revision int64
+	sent     time.Time
+}
+
+func (in *inspection) run(ctx context.Context, helpers *sync.WaitGroup, fail func(error)) error {
+	// A read's error tells a missing permission from an outage, and a watch's does not.
+	in.store.redial()
+	if _, err := in.store.probe(ctx); err != nil {
+		return err
+	}
+	// The watch opens before the read, because one that starts in the past scans history.
+	impatience := time.AfterFunc(inspectTimeout, func() { fail(errWatchSilent) })
+	events := in.watcher.Watch(ctx, string(in.store.keys), clientv3.WithPrefix(), clientv3.WithCreatedNotify())
+	created, open := <-events
+	impatience.Stop()
+	if !open || created.Err() != nil {
+		return watchEnded(&created)
+	}
+	start, err := in.store.probe(ctx)
+	if err != nil {
+		return err
+	}
+	reset, err := in.readAll(ctx, start)
+	if err != nil {
+		return err
+	}
+	past := newRecollection(in.store, start.revision, &reset, in.records)
+	in.first, in.seen, in.recalling = start.revision, start.revision, true
+	in.send(reset)
+
+	probes, recalled := make(chan probe), make(chan store.Update)
+	helpers.Go(func() { fail(in.store.keepProbing(ctx, start, probes)) })
+	helpers.Go(func() {
+		if err := past.run(ctx, recalled); err != nil {
+			fail(err)
+		}
+	})
+	for {
+		select {
+		case response, open := <-events:
+			if !open || response.Err() != nil {
+				return watchEnded(&response)
+			}
+			in.apply(&response)
+		case p := <-probes:
+			if in.unmet.sent.IsZero() {
+				in.unmet = p
+			}
+			// Other users' writes move the revision too, and the watch does not hear of those.
+			if in.seen < in.unmet.revision {
+				if err := in.watcher.RequestProgress(ctx); err != nil {
+					return err
+				}
+			}
+		case update := <-recalled:
+			in.recalling = update.Recalling
+			update.Losses.Put = in.records.stillLost(update.Losses.Put)
+			in.send(update)
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+		if !in.unmet.sent.IsZero() && in.seen >= in.unmet.revision {
+			in.send(store.Update{AsOf: in.unmet.sent})
+			in.unmet = probe{}
+		}
+	}
+}
+
+func watchEnded(last *clientv3.WatchResponse) error {
+	if err := last.Err(); err != nil {
+		return fmt.Errorf("watch: %w", err)
+	}
+	return errors.New("the watch was closed")
+}
+
+func (in *inspection) send(u store.Update) {
+	if !u.AsOf.IsZero() {
+		in.lagging.Reset(maxInspectionLag)
+	}
+	u.Recalling = in.recalling
+	in.report(u)
+}
+
+func (in *inspection) readAll(ctx context.Context, at probe) (store.Update, error) {
+	u := store.Update{Reset: true, AsOf: at.sent}
+	// Parts and runs can be many, and are not in the picture.
+	root := string(in.store.keys)
+	for _, span := range [][2]string{
+		{root, root + partDir},
+		{clientv3.GetPrefixRangeEnd(root + partDir), root + runDir},
+		{clientv3.GetPrefixRangeEnd(root + runDir), clientv3.GetPrefixRangeEnd(root)},
+	} {
+		err := in.store.scan(ctx, span[0], span[1], at.revision, func(kv *mvccpb.KeyValue) { in.records.put(&u, kv) })
+		if err != nil {
+			return u, err
+		}
+		in.lagging.Reset(maxInspectionLag)
+	}
+	in.records.finish(&u, time.Now())
+	return u, nil
+}
+
+// apply reports each revision by itself, so that every grant is seen.
+func (in *inspection) apply(response *clientv3.WatchResponse) {
+	if response.IsProgressNotify() {
+		in.seen = max(in.seen, response.Header.Revision)
+	}
+	var u store.Update
+	for i, event := range response.Events {
+		revision := event.Kv.ModRevision
+		if revision <= in.first {
+			continue
+		}
+		if event.Type == mvccpb.DELETE {
+			in.records.remove(&u, string(event.Kv.Key))
+		} else {
+			in.records.put(&u, event.Kv)
+		}
+		if i+1 == len(response.Events) || response.Events[i+1].Kv.ModRevision != revision {
+			in.records.finish(&u, time.Now())
+			in.seen = max(in.seen, revision)
+			in.send(u)
+			u = store.Update{}
+		}
+	}
+}
+
+// probe makes a linearizable read, which a member without a quorum cannot answer.
+func (s *Store) probe(ctx context.Context) (probe, error) {
+	sent := time.Now()
+	response, err := s.inspectGet(ctx, string(s.keys), clientv3.WithCountOnly())
+	if err != nil {
+		return probe{}, err
+	}
+	return probe{cluster: response.Header.ClusterId, revision: response.Header.Revision, sent: sent}, nil
+}
+
+func (s *Store) keepProbing(ctx context.Context, last probe, probes chan<- probe) error {
+	ticker := time.NewTicker(probeInterval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ticker.C:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+		next, err := s.probe(ctx)
+		if err != nil {
+			return err
+		}
+		if next.cluster != last.cluster || next.revision < last.revision {
+			return errNewHistory
+		}
+		last = next
+		select {
+		case probes <- next:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+// scan visits the keys in [from, to) as they were at revision, a page at a time.
+func (s *Store) scan(ctx context.Context, from, to string, revision int64, visit func(*mvccpb.KeyValue)) error {
+	for {
+		page, err := s.inspectGet(ctx, from,
+			clientv3.WithRange(to), clientv3.WithRev(revision), clientv3.WithLimit(inspectPageSize))
+		if err != nil {
+			return err
+		}
+		for _, kv := range page.Kvs {
+			visit(kv)
+		}
+		if !page.More {
+			return nil
+		}
+		from = string(page.Kvs[len(page.Kvs)-1].Key) + "\x00"
+	}
+}
+
+func (s *Store) inspectGet(ctx context.Context, key string, opts ...clientv3.OpOption) (*clientv3.GetResponse, error) {
+	ctx, cancel := context.WithTimeout(ctx, inspectTimeout)
+	defer cancel()
+	return s.client.Get(ctx, key, opts...)
+}

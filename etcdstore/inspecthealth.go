@@ -1,0 +1,174 @@
+package etcdstore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/coco/coco/sdk/store"
+)
+
+const (
+	// defaultQuota is assumed of servers before 3.6, which do not report theirs.
+	defaultQuota     = 2 << 30
+	nearQuotaPercent = 80
+	// longHistory is about a tenth of the revisions that fit the default quota.
+	longHistory = 1_000_000
+	// memberTimeout leaves time for the other checks when a member is silent.
+	memberTimeout = 2 * time.Second
+
+	compactRemedy = "start etcd with --auto-compaction-retention=1h, or run `etcdctl compact` regularly"
+	spaceRemedy   = "run `etcdctl compact <revision>` and `etcdctl defrag`, or raise --quota-backend-bytes"
+)
+
+var advisedVersion = []int{3, 5, 18}
+
+// Health implements [store.Inspector]. It examines each endpoint that the client was given.
+func (s *Store) Health(ctx context.Context) ([]store.Finding, error) {
+	now, err := s.probe(clientv3.WithRequireLeader(ctx))
+	if err != nil {
+		return nil, s.explain(err)
+	}
+	endpoints := s.client.Endpoints()
+	members := make([][]store.Finding, len(endpoints))
+	var asking sync.WaitGroup
+	for i, endpoint := range endpoints {
+		asking.Go(func() { members[i] = s.checkMember(ctx, endpoint) })
+	}
+	findings := []store.Finding{s.checkWriting(ctx), s.checkAlarms(ctx), s.checkCompaction(ctx, now.revision)}
+	asking.Wait()
+	return append(findings, slices.Concat(members...)...), nil
+}
+
+func unchecked(check string, err error) store.Finding {
+	return store.Finding{
+		Check: check, Severity: store.Unchecked, Summary: fmt.Sprintf("cannot check %s: %v", check, err),
+		Remedy: "try again; some versions of etcd tell this only to root",
+	}
+}
+
+// checkWriting writes nothing: etcd checks the permissions of both branches of a transaction.
+func (s *Store) checkWriting(ctx context.Context) store.Finding {
+	root := string(s.keys)
+	never := clientv3.Compare(clientv3.Version(root), "<", 0)
+	_, err := s.client.Txn(ctx).If(never).Then(clientv3.OpDelete(root, clientv3.WithPrefix())).Commit()
+	switch {
+	case err == nil:
+		return store.Finding{Check: "permissions", Summary: "this user may read and write the prefix"}
+	case errors.Is(err, rpctypes.ErrPermissionDenied):
+		return store.Finding{
+			Check: "permissions", Severity: store.Advice, Summary: "this user may only read the prefix, which is enough to watch",
+			Remedy: "to take locks or evict: etcdctl role grant-permission <role> readwrite --prefix " + root,
+		}
+	}
+	return unchecked("permissions", err)
+}
+
+func (s *Store) checkAlarms(ctx context.Context) store.Finding {
+	response, err := s.client.AlarmList(ctx)
+	if err != nil {
+		return unchecked("alarms", err)
+	}
+	var raised []string
+	for _, alarm := range response.Alarms {
+		raised = append(raised, alarm.Alarm.String())
+	}
+	if len(raised) == 0 {
+		return store.Finding{Check: "alarms", Summary: "no alarm is raised"}
+	}
+	slices.Sort(raised)
+	remedy := spaceRemedy
+	if slices.Contains(raised, "CORRUPT") {
+		remedy = "replace the corrupt member"
+	}
+	return store.Finding{
+		Check: "alarms", Severity: store.Failure,
+		Summary: "etcd alarm " + strings.Join(slices.Compact(raised), ", ") + ": nobody can acquire",
+		Remedy:  remedy + "; then run `etcdctl alarm disarm`",
+	}
+}
+
+// checkCompaction asks for two old revisions. Compaction that has stopped leaves the first
+// compacted and the second not.
+func (s *Store) checkCompaction(ctx context.Context, revision int64) store.Finding {
+	var kept [2]bool
+	for i, old := range []int64{1, max(revision-longHistory, 1)} {
+		_, err := s.inspectGet(ctx, string(s.keys), clientv3.WithRev(old), clientv3.WithCountOnly())
+		if err != nil && !errors.Is(err, rpctypes.ErrCompacted) {
+			return unchecked("compaction", err)
+		}
+		kept[i] = err == nil
+	}
+	return judgeCompaction(revision, kept[0], kept[1])
+}
+
+func judgeCompaction(revision int64, firstKept, distantKept bool) store.Finding {
+	f := store.Finding{Check: "compaction", Severity: store.Advice, Remedy: compactRemedy}
+	switch {
+	case firstKept:
+		f.Summary = fmt.Sprintf("etcd has never been compacted (revision %d), so it will fill up", revision)
+		if revision > longHistory {
+			f.Severity = store.Warning
+		}
+	case distantKept:
+		f.Summary = fmt.Sprintf("etcd was last compacted over %d revisions ago", longHistory)
+	default:
+		return store.Finding{Check: f.Check, Summary: fmt.Sprintf("etcd was compacted within the last %d revisions", min(revision, longHistory))}
+	}
+	return f
+}
+
+func (s *Store) checkMember(ctx context.Context, endpoint string) []store.Finding {
+	ctx, cancel := context.WithTimeout(ctx, memberTimeout)
+	defer cancel()
+	status, err := s.client.Status(ctx, endpoint)
+	if errors.Is(err, rpctypes.ErrPermissionDenied) {
+		return []store.Finding{unchecked("version", err), unchecked("quota", err)}
+	}
+	if err == nil && status.Leader == 0 {
+		err = rpctypes.ErrNoLeader
+	}
+	if err != nil {
+		return []store.Finding{{
+			Check: "member", Severity: store.Warning, Summary: fmt.Sprintf("%s is not serving: %v", endpoint, err),
+			Remedy: "check that member and its network, or take it out of --endpoints",
+		}}
+	}
+	return []store.Finding{judgeVersion(endpoint, status.Version), judgeQuota(endpoint, status.DbSize, status.DbSizeQuota)}
+}
+
+func judgeVersion(endpoint, version string) store.Finding {
+	f := store.Finding{Check: "version", Summary: endpoint + " runs etcd " + version}
+	var major, minor, patch int
+	if _, err := fmt.Sscanf(version, "%d.%d.%d", &major, &minor, &patch); err != nil {
+		return unchecked(f.Check, fmt.Errorf("version %q: %w", version, err))
+	}
+	if slices.Compare([]int{major, minor, patch}, advisedVersion) < 0 {
+		f.Severity, f.Remedy = store.Advice, "upgrade to etcd 3.5.18 or newer"
+	}
+	return f
+}
+
+func judgeQuota(endpoint string, size, quota int64) store.Finding {
+	const mib = 1 << 20
+	whose := "its"
+	switch {
+	case quota < 0:
+		return store.Finding{Check: "quota", Summary: fmt.Sprintf("%s uses %d MiB and has no quota", endpoint, size/mib)}
+	case quota == 0:
+		quota, whose = defaultQuota, "the default"
+	}
+	percent := size * 100 / quota
+	f := store.Finding{Check: "quota", Summary: fmt.Sprintf("%s uses %d%% of %s %d MiB quota", endpoint, percent, whose, quota/mib)}
+	if percent >= nearQuotaPercent {
+		f.Severity, f.Remedy = store.Warning, spaceRemedy
+	}
+	return f
+}
