@@ -1,0 +1,102 @@
+package watch
+
+import (
+	"time"
+
+	"github.com/coco/coco/sdk/store"
+)
+
+// EventType says what happened.
+type EventType string
+
+// The types of event.
+const (
+	Queued    EventType = "queued"
+	Granted   EventType = "granted"
+	Released  EventType = "released"
+	Left      EventType = "left" // A waiter gave up, or its latch opened.
+	ClaimLost EventType = "claim-lost"
+
+	EvictionAsked EventType = "eviction-asked"
+	Evicted       EventType = "evicted"
+
+	ClientJoined EventType = "client-joined"
+	ClientClosed EventType = "client-closed"
+	LeaseLost    EventType = "lease-lost"
+
+	LatchCreated EventType = "latch-created"
+	LatchCounted EventType = "latch-counted"
+	LatchOpened  EventType = "latch-opened"
+	LatchFailed  EventType = "latch-failed"
+	LatchGone    EventType = "latch-gone"
+
+	// WentStale is followed by Synced. Of the events between them, only losses and evictions
+	// are made up for.
+	WentStale EventType = "stale"
+	Synced    EventType = "synced"
+)
+
+// Event is one line of the log. Fields that do not apply are zero.
+type Event struct {
+	// Seq counts from 1.
+	Seq      int64
+	At       time.Time
+	Type     EventType
+	Resource store.Resource
+	Lease    store.LeaseID
+	Owner    store.Owner
+	Token    int64
+	// Detail is a note, a reason, a cause or a count.
+	Detail string
+}
+
+const (
+	keptEvents  = 2000
+	keptSeconds = 120
+)
+
+// eventLog keeps the latest events.
+type eventLog struct {
+	ring   [keptEvents]*Event
+	count  int64
+	listen func(*Event)
+}
+
+func (l *eventLog) add(e Event) {
+	e.Seq = l.count + 1
+	l.ring[l.count%keptEvents] = &e
+	l.count++
+	if l.listen != nil {
+		l.listen(&e)
+	}
+}
+
+func (l *eventLog) latest() []*Event {
+	events := make([]*Event, 0, min(l.count, keptEvents))
+	for i := max(l.count-keptEvents, 0); i < l.count; i++ {
+		events = append(events, l.ring[i%keptEvents])
+	}
+	return events
+}
+
+// history keeps a sample for each whole second, and the second that is under way.
+type history struct {
+	samples []Sample
+	current Sample
+	began   time.Time
+}
+
+// advance closes the seconds that have passed.
+func (h *history) advance(now time.Time) {
+	if h.began.IsZero() {
+		h.began = now
+	}
+	passed := now.Sub(h.began) / time.Second
+	for range min(passed, keptSeconds) {
+		h.samples = append(h.samples, h.current)
+		h.current.Grants = 0
+	}
+	h.began = h.began.Add(passed * time.Second)
+	// Snapshots share this array, which is safe because it is only appended to.
+	h.samples = h.samples[max(len(h.samples)-keptSeconds, 0):]
+}

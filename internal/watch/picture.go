@@ -1,0 +1,126 @@
+package watch
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/coco/coco/sdk/store"
+)
+
+// Picture is a store's state, built from its updates. It reads no clock, and is not safe for
+// concurrent use.
+type Picture struct {
+	state
+	asOf      time.Time
+	recalling bool
+
+	// frozen are the resources of the last snapshot, and dirty those that have changed since.
+	frozen []*Resource
+	dirty  map[store.Resource]struct{}
+
+	log        eventLog
+	history    history
+	grantsSeen int64
+	lossesSeen int64
+}
+
+// state is what a Reset replaces.
+type state struct {
+	queues map[store.Resource]*queue
+	// tokens finds a claim in its queue.
+	tokens    map[store.Slot]int64
+	leases    map[store.LeaseID]store.LeaseInfo
+	losses    map[store.LeaseID]*store.Loss
+	evictions map[store.ClaimRef]*store.EvictionInfo
+	strays    map[string]store.Stray
+	waiters   int
+}
+
+// NewPicture returns an empty picture.
+func NewPicture() *Picture {
+	return &Picture{state: newState(0), dirty: map[store.Resource]struct{}{}}
+}
+
+func newState(claims int) state {
+	return state{
+		queues:    map[store.Resource]*queue{},
+		tokens:    make(map[store.Slot]int64, claims),
+		leases:    map[store.LeaseID]store.LeaseInfo{},
+		losses:    map[store.LeaseID]*store.Loss{},
+		evictions: map[store.ClaimRef]*store.EvictionInfo{},
+		strays:    map[string]store.Stray{},
+	}
+}
+
+// Apply takes in an update that arrived at now.
+func (p *Picture) Apply(u *store.Update, now time.Time) {
+	p.history.advance(now)
+	s := step{Picture: p, update: u, now: now, before: p.state, touched: map[*queue]struct{}{}}
+	if u.Reset {
+		p.state, p.frozen, p.dirty = newState(len(u.Claims.Put)), nil, map[store.Resource]struct{}{}
+		p.log.add(Event{At: now, Type: Synced})
+	}
+	s.run()
+	p.history.current.Waiters = p.waiters
+	p.recalling = u.Recalling
+	p.asOf = later(p.asOf, u.AsOf)
+}
+
+// Snapshot returns the picture as it is now.
+func (p *Picture) Snapshot(now time.Time) *Snapshot {
+	s := p.freeze(now)
+	s.derive()
+	return s
+}
+
+// freeze does the part of a snapshot that reads the picture.
+func (p *Picture) freeze(now time.Time) *Snapshot {
+	p.history.advance(now)
+	p.refreeze()
+	s := &Snapshot{
+		At: now, AsOf: p.asOf, Recalling: p.recalling,
+		Resources:  p.frozen,
+		Losses:     slices.Collect(maps.Values(p.losses)),
+		Evictions:  slices.Collect(maps.Values(p.evictions)),
+		Strays:     slices.Collect(maps.Values(p.strays)),
+		Events:     p.log.latest(),
+		GrantsSeen: p.grantsSeen, LossesSeen: p.lossesSeen,
+		History:   slices.Clip(p.history.samples),
+		clients:   make(map[store.LeaseID]*Client, len(p.leases)),
+		evictions: maps.Clone(p.evictions),
+	}
+	for id, info := range p.leases {
+		client := &Client{LeaseInfo: info}
+		s.clients[id], s.Clients = client, append(s.Clients, client)
+	}
+	return s
+}
+
+// refreeze merges the changed resources into the sorted list, and shares all the others.
+func (p *Picture) refreeze() {
+	if len(p.dirty) == 0 {
+		return
+	}
+	merged, rest := make([]*Resource, 0, len(p.queues)), p.frozen
+	for _, r := range slices.SortedFunc(maps.Keys(p.dirty), compareResources) {
+		i, found := searchResources(rest, r)
+		merged, rest = append(merged, rest[:i]...), rest[i:]
+		if found {
+			rest = rest[1:]
+		}
+		if q := p.queues[r]; q != nil {
+			merged = append(merged, q.freeze())
+		}
+	}
+	p.frozen, p.dirty = append(merged, rest...), map[store.Resource]struct{}{}
+}
+
+// forget drops an empty queue. One that no snapshot has seen leaves no trace, so that names
+// that come and go cost nothing when nobody takes snapshots.
+func (p *Picture) forget(q *queue) {
+	delete(p.queues, q.resource)
+	if _, shown := searchResources(p.frozen, q.resource); !shown {
+		delete(p.dirty, q.resource)
+	}
+}

@@ -1,0 +1,254 @@
+package watch
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/coco/coco/sdk/store"
+)
+
+// step applies one update. A Reset is a step from the empty state that logs little, and that
+// carries over what was witnessed before it.
+type step struct {
+	*Picture
+	update *store.Update
+	now    time.Time
+	// before differs from the picture's state only in a Reset.
+	before  state
+	touched map[*queue]struct{}
+	// order has the touched queues, so that the log does not depend on a map's order.
+	order []*queue
+	// lost are the update's losses, which gather their claims as those go.
+	lost map[store.LeaseID]*store.Loss
+}
+
+func (s *step) run() {
+	u := s.update
+	for _, id := range u.Losses.Gone {
+		delete(s.losses, id)
+	}
+	s.putLosses()
+	s.putEvictions()
+	s.putLeases()
+	s.removeClaims()
+	s.putClaims()
+	s.putLatches()
+	for _, q := range s.order {
+		s.waiters += q.held
+		q.admit(s.grant)
+		s.waiters -= q.held
+		if q.empty() {
+			s.forget(q)
+		}
+	}
+	s.removeLeases()
+	s.settleLosses()
+	for _, g := range u.Granted {
+		s.dateGrant(g)
+	}
+	for _, key := range u.Strays.Gone {
+		delete(s.strays, key)
+	}
+	for _, stray := range u.Strays.Put {
+		s.strays[stray.Key] = stray
+	}
+}
+
+func (s *step) touch(r store.Resource) *queue {
+	q := s.queues[r]
+	if q == nil {
+		q = &queue{resource: r}
+		s.queues[r] = q
+	}
+	if _, again := s.touched[q]; !again {
+		s.touched[q], s.dirty[r] = struct{}{}, struct{}{}
+		s.order = append(s.order, q)
+	}
+	return q
+}
+
+// witness logs what is seen to happen, which the contents of a Reset are not.
+func (s *step) witness(e Event) {
+	if !s.update.Reset {
+		s.recount(e)
+	}
+}
+
+// recount logs what has happened since the first picture, seen or not.
+func (s *step) recount(e Event) {
+	if !s.asOf.IsZero() {
+		e.At = s.now
+		s.log.add(e)
+	}
+}
+
+func (s *step) witnessClaim(what EventType, c *Claim) {
+	if !s.update.Reset {
+		s.witness(Event{Type: what, Resource: c.Resource, Lease: c.Lease, Owner: s.leases[c.Lease].Owner, Token: c.Token, Detail: c.Note})
+	}
+}
+
+func (st *state) find(slot store.Slot) (*queue, int, bool) {
+	token, known := st.tokens[slot]
+	if !known {
+		return nil, 0, false
+	}
+	q := st.queues[slot.Resource]
+	place, _ := search(q.claims, &store.Claim{Token: token, Key: slot.Key})
+	return q, place, true
+}
+
+func (s *step) removeClaims() {
+	var places map[*queue][]int
+	remove := func(slot store.Slot) {
+		q, place, found := s.find(slot)
+		if !found {
+			return
+		}
+		if places == nil {
+			places = map[*queue][]int{}
+		}
+		places[q] = append(places[q], place)
+		delete(s.tokens, slot)
+		s.touch(slot.Resource)
+		if place >= q.held {
+			s.waiters--
+		}
+		s.depart(q.claims[place])
+	}
+	for _, slot := range s.update.Claims.Gone {
+		remove(slot)
+	}
+	for i := range s.update.Claims.Put {
+		// A claim that is put again as it was keeps its history.
+		c := &s.update.Claims.Put[i]
+		if q, place, found := s.find(c.Slot()); found && !sameClaim(&q.claims[place].Claim, c) {
+			remove(c.Slot())
+		}
+	}
+	for q, gone := range places {
+		q.remove(gone)
+	}
+}
+
+func sameClaim(a, b *store.Claim) bool {
+	return a.Token == b.Token && a.Ref() == b.Ref() && a.Unreadable == b.Unreadable
+}
+
+func (s *step) depart(c *Claim) {
+	what := Left
+	switch loss := s.lost[c.Lease]; {
+	case loss != nil && c.Holds():
+		what, loss.Held = ClaimLost, append(loss.Held, c.Claim)
+	case loss != nil:
+		what, loss.Awaited = ClaimLost, append(loss.Awaited, c.Claim)
+	case s.evictions[c.Ref()] != nil:
+		what = Evicted
+	case c.Holds():
+		what = Released
+	}
+	s.witnessClaim(what, c)
+}
+
+func (s *step) putClaims() {
+	arrivals := make([]*Claim, 0, len(s.update.Claims.Put))
+	for i := range s.update.Claims.Put {
+		c := &s.update.Claims.Put[i]
+		if _, known := s.tokens[c.Slot()]; !known {
+			s.tokens[c.Slot()] = c.Token
+			arrivals = append(arrivals, &Claim{Claim: *c, Queued: s.queuedAt(c)})
+		}
+	}
+	slices.SortFunc(arrivals, func(a, b *Claim) int { return compareClaims(&a.Claim, &b.Claim) })
+	for _, c := range arrivals {
+		q := s.touch(c.Resource)
+		s.waiters += q.held + 1
+		q.insert(c)
+		s.waiters -= q.held
+		if len(q.claims) > q.held+1 || q.resource.Kind == store.KindLatch || !q.load.Admits(&c.Claim) {
+			s.witnessClaim(Queued, c)
+		}
+	}
+}
+
+// known returns c as it was before a Reset, or nil.
+func (s *step) known(c *store.Claim) *Claim {
+	if q, place, found := s.before.find(c.Slot()); found && sameClaim(&q.claims[place].Claim, c) {
+		return q.claims[place]
+	}
+	return nil
+}
+
+// queuedAt prefers this machine's clock, and believes the owner's only within what is possible.
+func (s *step) queuedAt(c *store.Claim) time.Time {
+	if !s.update.Reset {
+		return s.now
+	}
+	if old := s.known(c); old != nil {
+		return old.Queued
+	}
+	if c.Since.Unix() <= 0 {
+		return s.now
+	}
+	return earlier(later(c.Since, s.asOf), s.now)
+}
+
+func (s *step) grant(c *Claim) *Claim {
+	holder := &Claim{Claim: c.Claim, Queued: c.Queued, Granted: Span{s.now, s.now}}
+	if !s.update.Reset {
+		s.grantsSeen++
+		s.history.current.Grants++
+		s.witnessClaim(Granted, holder)
+	} else if old := s.known(&c.Claim); old != nil && old.Holds() {
+		return old
+	} else {
+		holder.Granted.NotBefore = earlier(later(c.Queued, s.asOf), s.now)
+	}
+	return holder
+}
+
+func (s *step) dateGrant(g store.Granted) {
+	q := s.queues[g.Resource]
+	if q == nil {
+		return
+	}
+	place, found := slices.BinarySearchFunc(q.claims[:q.held], g.Token, func(c *Claim, token int64) int {
+		return cmp.Compare(c.Token, token)
+	})
+	if found {
+		dated := *q.claims[place]
+		at := earlier(later(g.At, dated.Granted.NotBefore), dated.Granted.NotAfter)
+		dated.Granted = Span{at, at}
+		q.claims[place], s.dirty[g.Resource] = &dated, struct{}{}
+	}
+}
+
+func (s *step) putLatches() {
+	for _, name := range s.update.Latches.Gone {
+		r := store.Resource{Kind: store.KindLatch, Name: name}
+		if q := s.queues[r]; q != nil && q.latch != nil {
+			s.touch(r).latch = nil
+			s.witness(Event{Type: LatchGone, Resource: r})
+		}
+	}
+	for _, latch := range s.update.Latches.Put {
+		q := s.touch(store.Resource{Kind: store.KindLatch, Name: latch.Name})
+		e := Event{Resource: q.resource, Detail: fmt.Sprintf("%d of %d", latch.Count-latch.Remaining, latch.Count)}
+		switch old := q.latch; {
+		case old == nil || old.ID != latch.ID:
+			e.Type = LatchCreated
+		case latch.Failed && !old.Failed:
+			e.Type, e.Detail = LatchFailed, latch.Cause
+		case latch.Remaining == old.Remaining:
+			continue
+		case latch.Remaining == 0:
+			e.Type = LatchOpened
+		default:
+			e.Type = LatchCounted
+		}
+		q.latch = &latch
+		s.witness(e)
+	}
+}

@@ -1,0 +1,163 @@
+package watch
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/coco/coco/sdk/store"
+)
+
+const (
+	// staleAfter is how long a picture counts as live without the store's word for it.
+	staleAfter = 3 * time.Second
+
+	firstRetry, lastRetry = 100 * time.Millisecond, 2 * time.Second
+
+	healthInterval, healthTimeout = 15 * time.Second, 5 * time.Second
+)
+
+// Options adjust a [Watcher].
+type Options struct {
+	// Health has the store's health checked now and then, for [Snapshot.Findings].
+	Health bool
+	// OnEvent gets every event, in order. The picture waits for it, and it must not call the watcher.
+	OnEvent func(*Event)
+}
+
+// Watcher keeps a picture of a store through outages. It is safe for concurrent use.
+type Watcher struct {
+	stop    context.CancelFunc
+	running sync.WaitGroup
+	// progress is signalled after each update and each failure.
+	progress chan struct{}
+
+	mu       sync.Mutex
+	picture  *Picture
+	problem  error
+	findings []store.Finding
+}
+
+// Start watches until Stop is called.
+func Start(inspector store.Inspector, opts Options) *Watcher {
+	ctx, stop := context.WithCancel(context.Background())
+	w := &Watcher{stop: stop, picture: NewPicture(), progress: make(chan struct{}, 1)}
+	w.picture.log.listen = opts.OnEvent
+	w.running.Go(func() { w.follow(ctx, inspector) })
+	if opts.Health {
+		w.running.Go(func() { w.checkHealth(ctx, inspector) })
+	}
+	return w
+}
+
+// Stop returns when the watcher's goroutines have.
+func (w *Watcher) Stop() {
+	w.stop()
+	w.running.Wait()
+}
+
+// Snapshot returns the latest picture, which is empty and stale until there is one.
+func (w *Watcher) Snapshot() *Snapshot {
+	w.mu.Lock()
+	s := w.picture.freeze(time.Now())
+	s.Problem, s.Findings = w.problem, w.findings
+	w.mu.Unlock()
+
+	s.Stale = s.Problem != nil || s.At.Sub(s.AsOf) > staleAfter
+	s.derive()
+	return s
+}
+
+// Ready waits for the first picture. It fails at once if the store refuses. Only one
+// goroutine at a time may wait in Ready or Recalled.
+func (w *Watcher) Ready(ctx context.Context) error {
+	return w.await(ctx, func(p *Picture) bool { return !p.asOf.IsZero() })
+}
+
+// Recalled waits for a picture that has all that the store can say of the past.
+func (w *Watcher) Recalled(ctx context.Context) error {
+	return w.await(ctx, func(p *Picture) bool { return !p.asOf.IsZero() && !p.recalling })
+}
+
+func (w *Watcher) await(ctx context.Context, done func(*Picture) bool) error {
+	for {
+		w.mu.Lock()
+		ok, problem := done(w.picture), w.problem
+		w.mu.Unlock()
+		switch {
+		case ok:
+			return nil
+		case errors.Is(problem, store.ErrRefused), problem != nil && ctx.Err() != nil:
+			return problem
+		case ctx.Err() != nil:
+			return fmt.Errorf("no answer: %w", context.Cause(ctx))
+		}
+		select {
+		case <-w.progress:
+		case <-ctx.Done():
+		}
+	}
+}
+
+func (w *Watcher) change(fn func()) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	fn()
+	select {
+	case w.progress <- struct{}{}:
+	default:
+	}
+}
+
+func (w *Watcher) follow(ctx context.Context, inspector store.Inspector) {
+	for pause := firstRetry; ; pause = min(2*pause, lastRetry) {
+		began := time.Now()
+		err := inspector.Inspect(ctx, func(u store.Update) {
+			w.change(func() {
+				w.picture.Apply(&u, time.Now())
+				w.problem = nil
+			})
+		})
+		if ctx.Err() != nil {
+			return
+		}
+		w.change(func() {
+			if w.problem == nil && !w.picture.asOf.IsZero() {
+				w.picture.log.add(Event{At: time.Now(), Type: WentStale, Detail: err.Error()})
+			}
+			w.problem = err
+		})
+		if time.Since(began) > lastRetry {
+			pause = firstRetry
+		}
+		if !sleep(ctx, pause) {
+			return
+		}
+	}
+}
+
+// checkHealth keeps the last findings through a failure, which shows as staleness.
+func (w *Watcher) checkHealth(ctx context.Context, inspector store.Inspector) {
+	for {
+		limited, cancel := context.WithTimeout(ctx, healthTimeout)
+		findings, err := inspector.Health(limited)
+		cancel()
+		if err == nil {
+			w.change(func() { w.findings = findings })
+		}
+		if !sleep(ctx, healthInterval) {
+			return
+		}
+	}
+}
+
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
