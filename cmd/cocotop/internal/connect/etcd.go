@@ -1,0 +1,199 @@
+package connect
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/charmbracelet/x/term"
+	"github.com/spf13/pflag"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	"go.etcd.io/etcd/client/pkg/v3/srv"
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.uber.org/zap"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/status"
+
+	"github.com/coco/coco/etcdstore"
+)
+
+// maxReconnectDelay replaces gRPC's two minutes, so that the picture is back soon after etcd is.
+const maxReconnectDelay = 2 * time.Second
+
+// etcdFlags have etcdctl's names and defaults.
+type etcdFlags struct {
+	set    *pflag.FlagSet
+	spec   clientv3.ConfigSpec
+	secure clientv3.SecureConfig
+	auth   clientv3.AuthConfig
+
+	domain, service   string
+	insecureDiscovery bool
+}
+
+func (f *etcdFlags) register(all *pflag.FlagSet) {
+	set := pflag.NewFlagSet("etcd", pflag.ContinueOnError)
+	set.StringSliceVar(&f.spec.Endpoints, "endpoints", []string{"127.0.0.1:2379"}, "etcd's client addresses")
+	set.DurationVar(&f.spec.DialTimeout, "dial-timeout", 2*time.Second, "time allowed to connect")
+	set.DurationVar(&f.spec.RequestTimeout, "command-timeout", 5*time.Second, "time allowed for a request, once connected")
+	set.DurationVar(&f.spec.KeepAliveTime, "keepalive-time", 2*time.Second, "idle time before the connection is tested")
+	set.DurationVar(&f.spec.KeepAliveTimeout, "keepalive-timeout", 6*time.Second, "time allowed for that test")
+	set.IntVar(&f.spec.MaxCallSendMsgSize, "max-request-bytes", 0, "largest request to send (0 is 2 MiB)")
+	set.IntVar(&f.spec.MaxCallRecvMsgSize, "max-recv-bytes", 0, "largest response to accept (0 is 2 GiB)")
+	set.StringVar(&f.secure.Cacert, "cacert", "", "file of the authorities that sign etcd's certificates")
+	set.StringVar(&f.secure.Cert, "cert", "", "file of this client's certificate")
+	set.StringVar(&f.secure.Key, "key", "", "file of this client's key")
+	set.BoolVar(&f.secure.InsecureTransport, "insecure-transport", true, "use no TLS unless a certificate or an https endpoint is given")
+	set.BoolVar(&f.secure.InsecureSkipVerify, "insecure-skip-tls-verify", false, "accept any server certificate")
+	set.StringVar(&f.auth.Username, "user", "", "name[:password]; a missing password is asked for")
+	set.StringVar(&f.auth.Password, "password", "", "the password, which makes all of --user the name")
+	set.StringVar(&f.auth.Token, "auth-jwt-token", "", "a JWT to use in place of a user and password")
+	set.StringVarP(&f.domain, "discovery-srv", "d", "", "domain whose SRV records list the endpoints")
+	set.StringVar(&f.service, "discovery-srv-name", "", "service name for --discovery-srv")
+	set.BoolVar(&f.insecureDiscovery, "insecure-discovery", true, "accept SRV records of endpoints without TLS")
+	f.set = set
+	all.AddFlagSet(set)
+}
+
+// readEnvironment gives each flag that was not set the value of its ETCDCTL_ variable.
+func (f *etcdFlags) readEnvironment() error {
+	var err error
+	f.set.VisitAll(func(flag *pflag.Flag) {
+		name := "ETCDCTL_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
+		if value := os.Getenv(name); value != "" && !flag.Changed && flag.Value.Set(value) != nil {
+			err = fmt.Errorf("%s is not a valid %s", name, flag.Value.Type())
+		}
+	})
+	return err
+}
+
+func (f *etcdFlags) config() (*clientv3.Config, error) {
+	if err := f.readEnvironment(); err != nil {
+		return nil, err
+	}
+	if f.spec.DialTimeout <= 0 || f.spec.RequestTimeout <= 0 {
+		return nil, errors.New("--dial-timeout and --command-timeout must be above zero")
+	}
+	if err := f.resolveEndpoints(); err != nil {
+		return nil, err
+	}
+	if err := f.resolvePassword(); err != nil {
+		return nil, err
+	}
+	f.spec.Secure, f.spec.Auth = &f.secure, &f.auth
+	cfg, err := clientv3.NewClientConfig(&f.spec, zap.NewNop())
+	if err != nil {
+		return nil, fmt.Errorf("load --cacert, --cert and --key: %w", err)
+	}
+	return cfg, nil
+}
+
+func (f *etcdFlags) resolveEndpoints() error {
+	endpoints := f.spec.Endpoints
+	if f.domain != "" {
+		found, err := srv.GetClient("etcd-client", f.domain, f.service)
+		if err != nil {
+			return fmt.Errorf("--discovery-srv: %w", err)
+		}
+		if endpoints = found.Endpoints; !f.insecureDiscovery {
+			f.secure.ServerName = f.domain
+		}
+	}
+	f.spec.Endpoints = nil
+	for _, endpoint := range endpoints {
+		endpoint = strings.TrimSpace(endpoint)
+		switch {
+		case strings.Contains(endpoint, "@") && !strings.HasPrefix(endpoint, "unix"):
+			return errors.New("--endpoints cannot carry a user or password: use --user")
+		case endpoint == "", f.secure.ServerName != "" && strings.HasPrefix(endpoint, "http://"):
+		default:
+			f.spec.Endpoints = append(f.spec.Endpoints, endpoint)
+		}
+	}
+	if len(f.spec.Endpoints) == 0 {
+		return errors.New("there is no endpoint to connect to: see --endpoints")
+	}
+	return nil
+}
+
+func (f *etcdFlags) resolvePassword() error {
+	if f.auth.Username == "" || f.auth.Password != "" {
+		return nil
+	}
+	var given bool
+	if f.auth.Username, f.auth.Password, given = strings.Cut(f.auth.Username, ":"); given {
+		return nil
+	}
+	if !term.IsTerminal(os.Stdin.Fd()) {
+		return errors.New("--user has no password, and there is no terminal to ask at: set ETCDCTL_PASSWORD")
+	}
+	fmt.Fprint(os.Stderr, "Password: ")
+	typed, err := term.ReadPassword(os.Stdin.Fd())
+	fmt.Fprintln(os.Stderr)
+	f.auth.Password = string(typed)
+	return err
+}
+
+func (f *etcdFlags) open(ctx context.Context, prefix string) (*Conn, error) {
+	cfg, err := f.config()
+	if err != nil {
+		return nil, err
+	}
+	endpoint := strings.Join(cfg.Endpoints, ",")
+	client, err := dial(ctx, cfg)
+	if err != nil {
+		return nil, fmt.Errorf("connect to etcd at %s: %w", endpoint, err)
+	}
+	closeClient := func() { _ = client.Close() }
+	st, err := etcdstore.New(client, etcdstore.WithPrefix(prefix))
+	if err != nil {
+		closeClient()
+		return nil, err
+	}
+	return &Conn{Store: st, Endpoint: endpoint, Prefix: prefix, Timeout: f.spec.RequestTimeout, Close: closeClient}, nil
+}
+
+// dial returns a client that has had an answer.
+func dial(ctx context.Context, cfg *clientv3.Config) (*clientv3.Client, error) {
+	// etcd's client reports a time-out without gRPC's account of why it could not connect.
+	var lastFailure atomic.Pointer[status.Status]
+	remember := func(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn,
+		invoke grpc.UnaryInvoker, opts ...grpc.CallOption,
+	) error {
+		err := invoke(ctx, method, request, reply, conn, opts...)
+		if err != nil {
+			lastFailure.Store(status.Convert(err))
+		}
+		return err
+	}
+	reconnect := backoff.DefaultConfig
+	reconnect.MaxDelay = maxReconnectDelay
+	cfg.Logger = zap.NewNop()
+	cfg.DialOptions = []grpc.DialOption{
+		grpc.WithChainUnaryInterceptor(remember),
+		grpc.WithConnectParams(grpc.ConnectParams{Backoff: reconnect, MinConnectTimeout: cfg.DialTimeout}),
+	}
+
+	ctx, cancel := context.WithTimeout(ctx, cfg.DialTimeout)
+	defer cancel()
+	client, err := clientv3.New(*cfg)
+	if err == nil {
+		// A role that is limited to the prefix may not read this key, and that is an answer too.
+		if _, err = client.Get(ctx, "coco", clientv3.WithSerializable(), clientv3.WithCountOnly()); err == nil || errors.Is(err, rpctypes.ErrPermissionDenied) {
+			return client, nil
+		}
+		_ = client.Close()
+	}
+	if !errors.Is(err, context.DeadlineExceeded) {
+		return nil, err
+	}
+	if _, cause, found := strings.Cut(lastFailure.Load().Message(), "desc = "); found {
+		return nil, errors.New(strings.TrimPrefix(strings.Trim(cause, `"`), "transport: "))
+	}
+	return nil, fmt.Errorf("no answer within %v", cfg.DialTimeout)
+}

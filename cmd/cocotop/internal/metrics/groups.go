@@ -1,0 +1,47 @@
+package metrics
+
+import (
+	"errors"
+	"regexp"
+	"strings"
+	"unicode/utf8"
+)
+
+const otherGroup = "other"
+
+// Groups maps resource names to a bounded set of label values. It is a repeatable flag.
+type Groups []group
+
+type group struct {
+	name    string
+	pattern *regexp.Regexp
+}
+
+// Set adds a group, given as NAME=PATTERN.
+func (g *Groups) Set(spec string) error {
+	name, glob, _ := strings.Cut(spec, "=")
+	if name == "" || glob == "" || !utf8.ValidString(spec) {
+		return errors.New("want GROUP=PATTERN, such as nightly=nightly-*")
+	}
+	expression := strings.NewReplacer(`\*`, `.*`, `\?`, `.`).Replace(regexp.QuoteMeta(glob))
+	pattern, err := regexp.Compile(`(?s)^` + expression + `$`)
+	if err == nil {
+		*g = append(*g, group{name, pattern})
+	}
+	return err
+}
+
+// String is the flag's default.
+func (*Groups) String() string { return "" }
+
+// Type names the flag's value in the help.
+func (*Groups) Type() string { return "GROUP=PATTERN" }
+
+func (g *Groups) of(name string) string {
+	for _, candidate := range *g {
+		if candidate.pattern.MatchString(name) {
+			return candidate.name
+		}
+	}
+	return otherGroup
+}

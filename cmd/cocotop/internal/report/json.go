@@ -1,0 +1,210 @@
+package report
+
+import (
+	"io"
+	"slices"
+	"time"
+
+	"github.com/coco/coco/cmd/cocotop/internal/safe"
+	"github.com/coco/coco/cmd/cocotop/internal/view"
+	"github.com/coco/coco/internal/watch"
+	"github.com/coco/coco/sdk/store"
+)
+
+// listing is the output of ls --json. Scripts rely on it, so fields may only be added. Its
+// lists are never null.
+type listing struct {
+	AsOf      time.Time  `json:"as_of"`
+	Resources []resource `json:"resources"`
+	Clients   []client   `json:"clients"`
+	Lost      []loss     `json:"lost"`
+	Evictions []eviction `json:"evictions"`
+	Deadlocks [][]wait   `json:"deadlocks"`
+	Strays    []stray    `json:"unreadable"`
+}
+
+type name struct {
+	Kind store.Kind `json:"kind"`
+	Name string     `json:"name"`
+}
+
+type owner struct {
+	Owner   string `json:"owner"`
+	Host    string `json:"host"`
+	PID     int    `json:"pid"`
+	Program string `json:"program"`
+	Lease   string `json:"lease"`
+}
+
+type resource struct {
+	name
+	State   string   `json:"state"`
+	Flags   []string `json:"flags"`
+	InUse   int      `json:"in_use"`
+	Limit   int      `json:"limit,omitempty"`
+	Holders []claim  `json:"holders"`
+	Waiters []claim  `json:"waiters"`
+	Latch   *latch   `json:"latch,omitempty"`
+}
+
+type claim struct {
+	owner
+	Token      int64     `json:"token"`
+	Weight     int       `json:"weight"`
+	Limit      int       `json:"limit,omitempty"`
+	Note       string    `json:"note,omitempty"`
+	Value      string    `json:"value,omitempty"`
+	Queued     time.Time `json:"queued"`
+	Granted    span      `json:"granted,omitzero"`
+	Evicting   bool      `json:"evicting,omitempty"`
+	Unreadable bool      `json:"unreadable,omitempty"`
+}
+
+type span struct {
+	NotBefore time.Time `json:"not_before,omitzero"`
+	NotAfter  time.Time `json:"not_after"`
+}
+
+type latch struct {
+	Count     int       `json:"count"`
+	Remaining int       `json:"remaining"`
+	Failed    bool      `json:"failed"`
+	Cause     string    `json:"cause,omitempty"`
+	Expires   time.Time `json:"expires"`
+}
+
+type client struct {
+	owner
+	TTL     float64   `json:"lease_seconds"`
+	Started time.Time `json:"started"`
+	Holds   []name    `json:"holds"`
+	Waits   []name    `json:"waits"`
+}
+
+type loss struct {
+	owner
+	When      span        `json:"when"`
+	HeldKnown bool        `json:"held_known"`
+	Held      []lostClaim `json:"held"`
+	Awaited   []lostClaim `json:"awaited"`
+}
+
+type lostClaim struct {
+	name
+	Token int64  `json:"token"`
+	Note  string `json:"note,omitempty"`
+}
+
+type eviction struct {
+	owner
+	lostClaim
+	Reason string    `json:"reason"`
+	Forced bool      `json:"forced"`
+	At     time.Time `json:"at"`
+}
+
+type wait struct {
+	name
+	Waiter string `json:"waiter"`
+	Holder string `json:"holder"`
+}
+
+type stray struct {
+	Key     string `json:"key"`
+	Problem string `json:"problem"`
+}
+
+func convert[From, To any](all []From, one func(From) To) []To {
+	converted := make([]To, len(all))
+	for i := range all {
+		converted[i] = one(all[i])
+	}
+	return converted
+}
+
+func keep[T any](all []T, wanted func(T) bool) []T {
+	return slices.DeleteFunc(slices.Clone(all), func(v T) bool { return !wanted(v) })
+}
+
+// WriteJSON prints what passes the filter as one object. Deadlocks and unreadable records always do.
+func WriteJSON(w io.Writer, s *view.Scene, filter view.Filter) error {
+	resources := keep(s.Resources, func(r *watch.Resource) bool { return filter.Resource(s, r) })
+	return safe.WriteJSON(w, listing{
+		AsOf:      s.AsOf,
+		Resources: convert(resources, func(r *watch.Resource) resource { return newResource(s, r) }),
+		Clients:   convert(keep(s.Clients, filter.Client), newClient),
+		Lost:      convert(keep(s.Losses, filter.Loss), newLoss),
+		Evictions: convert(keep(s.Evictions, filter.Eviction), newEviction),
+		Deadlocks: convert(s.Deadlocks, func(cycle watch.Cycle) []wait {
+			return convert(cycle, func(w watch.Wait) wait {
+				return wait{name(w.Waiter.Resource), s.Owner(w.Waiter.Lease).Name, s.Owner(w.Blocker.Lease).Name}
+			})
+		}),
+		Strays: convert(s.Strays, func(x store.Stray) stray { return stray(x) }),
+	})
+}
+
+func newOwner(o store.Owner, lease store.LeaseID) owner {
+	return owner{Owner: o.Name, Host: o.Host, PID: o.PID, Program: o.Program, Lease: lease.String()}
+}
+
+// printable drops a time that JSON cannot hold, so that one bad record cannot spoil the listing.
+func printable(t time.Time) time.Time {
+	if t.Year() < 1 || t.Year() > 9999 {
+		return time.Time{}
+	}
+	return t
+}
+
+func newResource(s *view.Scene, r *watch.Resource) resource {
+	newClaim := func(c *watch.Claim) claim {
+		return claim{
+			owner: newOwner(s.Owner(c.Lease), c.Lease),
+			Token: c.Token, Weight: c.Weight, Limit: c.Limit, Note: c.Note, Value: c.Value,
+			Queued: c.Queued, Granted: span(c.Granted), Evicting: s.Eviction(c) != nil, Unreadable: c.Unreadable,
+		}
+	}
+	out := resource{
+		name: name(r.Resource), State: s.State(r).String(), Flags: convert(s.Troubles(r), view.State.String),
+		InUse: r.InUse, Limit: r.MinLimit, Holders: convert(r.Holders, newClaim), Waiters: convert(r.Waiters, newClaim),
+	}
+	if l := r.Latch; l != nil {
+		out.Latch = &latch{Count: l.Count, Remaining: l.Remaining, Failed: l.Failed, Cause: l.Cause, Expires: printable(l.Expires)}
+	}
+	return out
+}
+
+func newClient(c *watch.Client) client {
+	nameOf := func(c *watch.Claim) name { return name(c.Resource) }
+	return client{newOwner(c.Owner, c.ID), c.TTL.Seconds(), printable(c.Started), convert(c.Holds, nameOf), convert(c.Waits, nameOf)}
+}
+
+func newLoss(l *store.Loss) loss {
+	went := func(c store.Claim) lostClaim { return lostClaim{name(c.Resource), c.Token, c.Note} }
+	return loss{newOwner(l.Owner, l.ID), span{printable(l.NotBefore), l.NotAfter}, l.ClaimsKnown, convert(l.Held, went), convert(l.Awaited, went)}
+}
+
+func newEviction(e *store.EvictionInfo) eviction {
+	return eviction{newOwner(e.Owner, e.Claim.Lease), lostClaim{name: name(e.Resource), Token: e.Token}, e.Reason, e.Forced, printable(e.At)}
+}
+
+type event struct {
+	At   time.Time       `json:"at"`
+	Type watch.EventType `json:"event"`
+	*name
+	*owner
+	Token  int64  `json:"token,omitempty"`
+	Detail string `json:"detail,omitempty"`
+}
+
+// WriteEvent prints e as one line, without the fields that do not apply.
+func WriteEvent(w io.Writer, e *watch.Event) error {
+	out := event{At: e.At, Type: e.Type, Token: e.Token, Detail: e.Detail}
+	if e.Resource != (store.Resource{}) {
+		out.name = new(name(e.Resource))
+	}
+	if e.Lease != 0 {
+		out.owner = new(newOwner(e.Owner, e.Lease))
+	}
+	return safe.WriteJSON(w, out)
+}

@@ -1,0 +1,56 @@
+// Package safe keeps other people's text from acting on a terminal.
+package safe
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"unicode/utf16"
+	"unicode/utf8"
+)
+
+// Text spells out, as Go would, each character that is not visible: controls, escapes, line
+// breaks, changes of direction and bytes that are not UTF-8. Applying it twice changes nothing.
+func Text(s string) string {
+	return replaceInvisible(s, func(char string) string {
+		quoted := strconv.QuoteToASCII(char)
+		return quoted[1 : len(quoted)-1]
+	})
+}
+
+// WriteJSON writes v as one line. It escapes the invisible characters that JSON allows, so
+// the text decodes unchanged and is still safe to print.
+func WriteJSON[T any](w io.Writer, v T) error {
+	encoded, err := json.Marshal(v)
+	if err != nil {
+		return err
+	}
+	_, err = fmt.Fprintln(w, replaceInvisible(string(encoded), func(char string) string {
+		var escaped []byte
+		for _, unit := range utf16.Encode([]rune(char)) {
+			escaped = fmt.Appendf(escaped, `\u%04x`, unit)
+		}
+		return string(escaped)
+	}))
+	return err
+}
+
+func replaceInvisible(s string, escape func(char string) string) string {
+	var out strings.Builder
+	copied := 0
+	for i := 0; i < len(s); {
+		r, size := utf8.DecodeRuneInString(s[i:])
+		if !strconv.IsGraphic(r) || r == utf8.RuneError && size == 1 {
+			out.WriteString(s[copied:i])
+			out.WriteString(escape(s[i : i+size]))
+			copied = i + size
+		}
+		i += size
+	}
+	if copied == 0 {
+		return s
+	}
+	return out.String() + s[copied:]
+}

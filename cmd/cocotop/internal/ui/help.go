@@ -1,0 +1,37 @@
+package ui
+
+import "github.com/coco/coco/cmd/cocotop/internal/view"
+
+// helpTarget is a page that the scene does not have.
+var helpTarget = view.Target{Kind: -1}
+
+func helpPage() view.Page {
+	var lines []view.Line
+	for _, entry := range [][2]string{
+		{"Keys"},
+		{"1 2 3 4, Tab", "resources, clients, lost, events"},
+		{"↑ ↓, k j", "move; also PgUp, PgDn, g and G"},
+		{"Enter, Esc", "open the detail, go back"},
+		{"/", "filter as you type"},
+		{"← →, r", "sort by another column, reverse"},
+		{"Space", "pause"},
+		{"e, E", "ask a claim's owner to stop, force it out (with --allow-evict)"},
+		{"q", "quit"},
+		{"Words"},
+		{"≤5m00s", "it began before cocotop was watching, so this is the most it can be"},
+		{"contended", "some are waiting for it"},
+		{"long hold", "held for longer than --long-hold; with a ?, it may have been"},
+		{"deadlock", "holders wait for each other in a circle"},
+		{"limits differ", "a semaphore's callers declare different limits"},
+		{"evicting", "the holder was asked to stop and has not released"},
+		{"late", "the client has missed a renewal of its lease"},
+		{"STALE", "the store cannot be followed, and this is the last picture"},
+	} {
+		if entry[1] == "" {
+			lines = append(lines, view.Word(view.Strong, entry[0]))
+		} else {
+			lines = append(lines, append(view.Say(view.Accent, "  %-15s", entry[0]), view.Word(view.Plain, entry[1])...))
+		}
+	}
+	return view.Page{Intro: lines}
+}

@@ -1,0 +1,177 @@
+package ui
+
+import (
+	"slices"
+
+	"github.com/coco/coco/cmd/cocotop/internal/view"
+)
+
+// pane is a page and the user's place in it. The page scrolls as one: prose, table, prose.
+type pane struct {
+	target view.Target
+	page   view.Page
+	grid   view.Grid
+	filter string
+	// order is nil until the user chooses one.
+	order *view.Order
+	// rows are the table's row numbers, filtered and sorted.
+	rows []int
+
+	// selected is a thing, and cursor is where in rows it is. While it is not present the
+	// cursor stays put and selects nothing, so a key never hits the row that slid into its place.
+	selected view.RowID
+	cursor   int
+	present  bool
+	// chosen means that the user has picked the selection.
+	chosen bool
+
+	// top is the first line on screen. Unless free is set, it keeps the cursor in sight.
+	top    int
+	free   bool
+	height int
+	// visible are the places in rows that were last drawn.
+	visible [2]int
+}
+
+func (p *pane) row(place int) view.Row { return p.page.Table.Row(p.rows[place]) }
+
+func (p *pane) show(page view.Page) {
+	p.page = page
+	p.arrange()
+}
+
+// hide lets go of the snapshot, and keeps the user's place.
+func (p *pane) hide() { p.page, p.rows, p.chosen = view.Page{}, nil, p.chosen || p.cursor > 0 }
+
+func (p *pane) sortOrder() view.Order {
+	if p.order != nil {
+		return *p.order
+	}
+	return p.page.Table.Order
+}
+
+func (p *pane) arrange() {
+	table := &p.page.Table
+	p.rows = table.Arrange(view.NewFilter(p.filter), p.sortOrder())
+	place := slices.IndexFunc(p.rows, func(row int) bool { return table.Row(row).ID == p.selected })
+	// The head of the log stays in sight until the user moves off it.
+	following := p.target.Kind == view.Events && p.cursor == 0
+	switch {
+	case following || place < 0 && !p.chosen:
+		p.pick(0)
+	case place >= 0:
+		p.pick(place)
+	default:
+		p.cursor, p.present = max(min(p.cursor, len(p.rows)-1), 0), false
+	}
+}
+
+func (p *pane) pick(place int) {
+	if p.cursor, p.present = place, place < len(p.rows); p.present {
+		p.selected = p.row(place).ID
+	}
+}
+
+func (p *pane) setFilter(text string) {
+	if text != p.filter {
+		p.filter, p.chosen, p.free = text, false, false
+		p.arrange()
+	}
+}
+
+func (p *pane) sortBy(step int) {
+	if n := len(p.page.Table.Columns); n > 0 {
+		p.resort(p.page.Table.By((p.sortOrder().Column + step + n) % n))
+	}
+}
+
+func (p *pane) reverse() {
+	order := p.sortOrder()
+	order.Descending = !order.Descending
+	p.resort(order)
+}
+
+// resort shows the head of the new order, unless the user has picked a row to follow.
+func (p *pane) resort(order view.Order) {
+	if p.order = &order; !p.chosen {
+		p.selected = view.RowID{}
+	}
+	p.arrange()
+}
+
+// move moves the selection, and scrolls the prose with whatever distance is left over.
+func (p *pane) move(distance int) {
+	if distance == 0 {
+		return
+	}
+	place := max(min(p.cursor+distance, len(p.rows)-1), 0)
+	over := p.cursor + distance - place
+	p.top, p.free, p.chosen = p.top+over, over != 0, true
+	p.pick(place)
+}
+
+// draw returns at most height lines.
+func (p *pane) draw(width, height int) []view.Line {
+	p.height = height
+	intro, outro := wrap(p.page.Intro, width), wrap(p.page.Outro, width)
+	if len(p.rows) == 0 {
+		outro = append(wrap(p.emptiness(), width), outro...)
+	}
+	if len(intro) > 0 && height > crampedHeight {
+		intro = append(intro, nil)
+	}
+	// The table's heading is line len(intro), and rows[0] the one after.
+	first := len(intro) + min(len(p.rows), 1)
+	end := first + len(p.rows)
+	// A page opens at its top, even if the prose leaves no room for the first row.
+	if line := first + p.cursor; !p.free && len(p.rows) > 0 && (p.chosen || len(intro) == 0) {
+		p.top = max(min(p.top, line-1), line-height+1)
+	}
+	p.top = max(min(p.top, end+len(outro)-height), 0)
+
+	lines := window(intro, p.top, height)
+	p.visible = [2]int{}
+	if room := height - len(lines); room > 0 && len(p.rows) > 0 && p.top < end {
+		// Once scrolled, the heading takes the place of the first row.
+		from := max(p.top+1-first, 0)
+		p.visible = [2]int{from, min(from+room-1, len(p.rows))}
+		lines = append(lines, p.drawRows(width)...)
+	}
+	return append(lines, window(outro, max(p.top-end, 0), height-len(lines))...)
+}
+
+func (p *pane) drawRows(width int) []view.Line {
+	const marker = "›"
+	from, to := p.visible[0], p.visible[1]
+	order := p.sortOrder()
+	heading, rows := p.grid.Draw(&p.page.Table, p.rows[from:to], &order, width-1)
+	lines := []view.Line{append(view.Word(view.Plain, " "), heading...)}
+	for i, row := range rows {
+		if p.present && from+i == p.cursor {
+			lines = append(lines, append(view.Word(view.Plain, marker), row...).Fit(width).In(view.Selected))
+		} else {
+			lines = append(lines, append(view.Word(view.Plain, " "), row...))
+		}
+	}
+	return lines
+}
+
+func (p *pane) emptiness() []view.Line {
+	if n := p.page.Table.Len; n > 0 {
+		return []view.Line{view.Say(view.Plain, "Nothing matches %q, out of %s. Esc clears the filter.", p.filter, view.Count(n, "row"))}
+	}
+	return p.page.Empty
+}
+
+func wrap(sentences []view.Line, width int) []view.Line {
+	var lines []view.Line
+	for _, sentence := range sentences {
+		lines = append(lines, sentence.Wrap(width)...)
+	}
+	return lines
+}
+
+func window(lines []view.Line, top, height int) []view.Line {
+	top = min(top, len(lines))
+	return slices.Clone(lines[top:min(top+max(height, 0), len(lines))])
+}

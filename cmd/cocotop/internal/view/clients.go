@@ -1,0 +1,82 @@
+package view
+
+import (
+	"slices"
+	"time"
+
+	"github.com/coco/coco/internal/watch"
+	"github.com/coco/coco/sdk/store"
+)
+
+func (s *Scene) clientsPage() Page {
+	all := s.Clients
+	claims := func(title string, spare int, of func(*watch.Client) []*watch.Claim) Column {
+		return Column{
+			Title: title, Squeeze: 14, Spare: spare, Urgent: true,
+			Cell: func(i int) Line {
+				return orNone(list(of(all[i]), func(c *watch.Claim) string { return c.Resource.Name }))
+			},
+			Rank: func(i int) int64 { return int64(len(of(all[i]))) },
+		}
+	}
+	return Page{
+		Empty: s.nothing("client has a lease"),
+		Table: Table{
+			Len: len(all),
+			Columns: []Column{
+				textColumn("OWNER", 10, 0, func(i int) string { return ownerName(all[i].Owner, all[i].ID) }),
+				textColumn("HOST", 7, 4, func(i int) string { return all[i].Owner.Host }),
+				numberColumn("PID", 3, func(i int) int { return all[i].Owner.PID }),
+				textColumn("PROGRAM", 8, 5, func(i int) string { return all[i].Owner.Program }),
+				{
+					Title: "LEASE", Numeric: true, Spare: 2,
+					Cell: func(i int) Line { return s.leaseLeft(all[i]) },
+					Rank: func(i int) int64 { return int64(s.LeaseLeft[all[i].ID]) },
+				},
+				claims("HOLDS", 0, func(c *watch.Client) []*watch.Claim { return c.Holds }),
+				claims("WAITS FOR", 1, func(c *watch.Client) []*watch.Claim { return c.Waits }),
+			},
+			Matches: func(i int, f Filter) bool { return f.Client(all[i]) },
+			Row:     func(i int) Row { return Row{ID: RowID{lease: all[i].ID}, Opens: clientTarget(all[i].ID)} },
+		},
+	}
+}
+
+// leaseLeft warns of a lease that has missed a renewal, which comes at each third or sooner.
+func (s *Scene) leaseLeft(c *watch.Client) Line {
+	left, known := s.LeaseLeft[c.ID]
+	switch {
+	case !known:
+		return Say(Faint, "?/%s", Duration(c.TTL))
+	case left+time.Second < c.TTL/2:
+		return Say(Warn, "late %s/%s", Duration(left), Duration(c.TTL))
+	}
+	return Say(Plain, "%s/%s", Duration(left), Duration(c.TTL))
+}
+
+func (s *Scene) clientPage(id store.LeaseID) Page {
+	c := s.Client(id)
+	if c == nil {
+		if i := slices.IndexFunc(s.Losses, func(l *store.Loss) bool { return l.ID == id }); i >= 0 {
+			return s.lossPage(s.Losses[i])
+		}
+		return Page{Intro: []Line{Say(Strong, "lease %s", id), Say(Plain, "No live client has it, and no loss of it is on record.")}}
+	}
+	claims := slices.Concat(c.Holds, c.Waits)
+	return Page{
+		Intro: []Line{
+			whose(c.LeaseInfo),
+			Join(" ", Say(Plain, "Lease %s began %s ago. Time left:", id, Duration(s.Age(c.Started))), s.leaseLeft(c)),
+		},
+		Empty: []Line{Say(Faint, "It holds nothing and waits for nothing.")},
+		Table: s.claimTable(claims, func(c *watch.Claim) Target { return resourceTarget(c.Resource) },
+			Column{Title: "PLACE", Rank: ownOrder, Cell: func(i int) Line { return s.standing(claims[i], "") }},
+			textColumn("KIND", 4, 5, func(i int) string { return string(claims[i].Resource.Kind) }),
+			textColumn("NAME", 17, 0, func(i int) string { return claims[i].Resource.Name }),
+		),
+	}
+}
+
+func whose(l store.LeaseInfo) Line {
+	return Join(" · ", Word(Strong, ownerName(l.Owner, l.ID)), Word(Plain, process(l.Owner)))
+}

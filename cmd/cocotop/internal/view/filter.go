@@ -1,0 +1,54 @@
+package view
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/coco/coco/internal/watch"
+	"github.com/coco/coco/sdk/store"
+)
+
+// Filter keeps what contains its text, in any case. The zero value keeps everything.
+type Filter struct{ lower string }
+
+// NewFilter returns the filter for text.
+func NewFilter(text string) Filter { return Filter{strings.ToLower(text)} }
+
+func (f Filter) in(texts ...string) bool {
+	return slices.ContainsFunc(texts, func(text string) bool { return strings.Contains(strings.ToLower(text), f.lower) })
+}
+
+func (f Filter) resource(r store.Resource) bool { return f.in(r.Name, string(r.Kind)) }
+
+func (f Filter) lease(owner store.Owner, id store.LeaseID) bool {
+	return f.in(owner.Name, owner.Host, owner.Program, id.String())
+}
+
+// Resource looks at r's name, kind and state, and at the owners and notes of its claims.
+func (f Filter) Resource(s *Scene, r *watch.Resource) bool {
+	claim := func(c *watch.Claim) bool { return f.in(s.Owner(c.Lease).Name, c.Note) }
+	return f.resource(r.Resource) || slices.ContainsFunc(r.Holders, claim) || slices.ContainsFunc(r.Waiters, claim) ||
+		f.in(s.State(r).String())
+}
+
+// Client looks at who c is, and at what it holds and waits for.
+func (f Filter) Client(c *watch.Client) bool {
+	claim := func(c *watch.Claim) bool { return f.in(c.Resource.Name, c.Note) }
+	return f.lease(c.Owner, c.ID) || slices.ContainsFunc(c.Holds, claim) || slices.ContainsFunc(c.Waits, claim)
+}
+
+// Loss looks at who lost the lease, and at what went with it.
+func (f Filter) Loss(l *store.Loss) bool {
+	claim := func(c store.Claim) bool { return f.resource(c.Resource) || f.in(c.Note) }
+	return f.lease(l.Owner, l.ID) || slices.ContainsFunc(l.Held, claim) || slices.ContainsFunc(l.Awaited, claim)
+}
+
+// Eviction looks at who was evicted, from what and why.
+func (f Filter) Eviction(e *store.EvictionInfo) bool {
+	return f.lease(e.Owner, e.Claim.Lease) || f.resource(e.Resource) || f.in(e.Reason, "evicted")
+}
+
+// Event looks at every text of e.
+func (f Filter) Event(e *watch.Event) bool {
+	return f.in(string(e.Type), e.Owner.Name, e.Detail) || f.resource(e.Resource)
+}

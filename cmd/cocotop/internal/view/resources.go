@@ -1,0 +1,97 @@
+package view
+
+import (
+	"math"
+
+	"github.com/coco/coco/internal/watch"
+	"github.com/coco/coco/sdk/store"
+)
+
+func (s *Scene) resourcesPage() Page {
+	all := s.Resources
+	name := textColumn("NAME", 17, 0, func(i int) string { return all[i].Name })
+	name.Rank = ownOrder
+	columns := []Column{
+		textColumn("KIND", 4, 3, func(i int) string { return string(all[i].Kind) }),
+		name,
+		{
+			Title: "HOLDERS", Squeeze: 10, Spare: 2,
+			Cell: func(i int) Line { return s.holdersCell(all[i]) },
+			Text: func(i int) string {
+				if len(all[i].Holders) == 0 {
+					return ""
+				}
+				return s.who(all[i].Holders[0])
+			},
+		},
+		{
+			Title: "USE", Numeric: true, Spare: 6,
+			Cell: func(i int) Line { return useCell(all[i]) },
+			Rank: func(i int) int64 { return int64(all[i].InUse) },
+		},
+		numberColumn("QUEUE", 1, func(i int) int { return len(all[i].Waiters) }),
+		{
+			Title: "HELD", Numeric: true, Spare: 4,
+			Cell: func(i int) Line { return when(len(all[i].Holders) > 0, s.heldFor(all[i].Granted)) },
+			Rank: func(i int) int64 { return ageRank(len(all[i].Holders) > 0, all[i].Granted.NotBefore.UnixNano()) },
+		},
+		{
+			Title: "WAITED", Numeric: true, Spare: 5,
+			Cell: func(i int) Line { return when(len(all[i].Waiters) > 0, Duration(s.Age(all[i].Queued))) },
+			Rank: func(i int) int64 { return ageRank(len(all[i].Waiters) > 0, all[i].Queued.UnixNano()) },
+		},
+		{
+			Title: "STATE", Urgent: true, Squeeze: 10,
+			Cell: func(i int) Line { return s.State(all[i]).line() },
+			Rank: func(i int) int64 { return int64(s.State(all[i])) },
+		},
+	}
+	return Page{
+		Empty: s.nothing("locks, semaphores or latches are in use"),
+		Table: Table{
+			Len: len(all), Columns: columns, Order: Order{len(columns) - 1, true},
+			Matches: func(i int, f Filter) bool { return f.Resource(s, all[i]) },
+			Row: func(i int) Row {
+				row := Row{ID: RowID{resource: all[i].Resource}, Opens: resourceTarget(all[i].Resource)}
+				if len(all[i].Holders) == 1 {
+					row.Claim = all[i].Holders[0]
+				}
+				return row
+			},
+		},
+	}
+}
+
+func when(applies bool, text string) Line {
+	if !applies {
+		return none
+	}
+	return Word(Plain, text)
+}
+
+// ageRank is greater for an earlier moment, and least for none.
+func ageRank(applies bool, unixNano int64) int64 {
+	if !applies {
+		return math.MinInt64
+	}
+	return -unixNano
+}
+
+func (s *Scene) holdersCell(r *watch.Resource) Line {
+	if r.Latch != nil {
+		return progressBar(r.Latch)
+	}
+	return orNone(s.whoAll(r.Holders))
+}
+
+func useCell(r *watch.Resource) Line {
+	switch {
+	case r.Latch != nil:
+		return Say(Plain, "%d/%d", r.Latch.Count-r.Latch.Remaining, r.Latch.Count)
+	case r.Kind == store.KindSemaphore:
+		return Say(Plain, "%d/%d", r.InUse, r.MinLimit)
+	case len(r.Holders) > 0 && !r.Holders[0].Exclusive():
+		return Say(Plain, "%d read", len(r.Holders))
+	}
+	return none
+}

@@ -1,0 +1,92 @@
+package view
+
+import (
+	"time"
+
+	"github.com/coco/coco/internal/watch"
+	"github.com/coco/coco/sdk/store"
+)
+
+// Scene is all that is needed to draw.
+type Scene struct {
+	*watch.Snapshot
+	Endpoint, Prefix string
+	// LongHold is the age at which a hold is flagged. Zero flags none.
+	LongHold time.Duration
+	// LeaseLeft and Parts have what was looked up for the rows on show.
+	LeaseLeft map[store.LeaseID]time.Duration
+	Parts     Parts
+}
+
+// Parts are the first of those that have counted for a latch.
+type Parts struct {
+	Latch store.LatchID
+	Names []string
+}
+
+// PageKind is a sort of page. The zero value is none.
+type PageKind int
+
+// The four views, and then the pages about one thing.
+const (
+	Resources PageKind = iota + 1
+	Clients
+	Lost
+	Events
+
+	ResourceDetail
+	ClientDetail
+	EvictionDetail
+)
+
+// Target names a page.
+type Target struct {
+	Kind     PageKind
+	Resource store.Resource
+	// Claim has only its Lease set for a client.
+	Claim store.ClaimRef
+}
+
+func resourceTarget(r store.Resource) Target { return Target{Kind: ResourceDetail, Resource: r} }
+
+func clientTarget(id store.LeaseID) Target {
+	return Target{Kind: ClientDetail, Claim: store.ClaimRef{Lease: id}}
+}
+
+// Page is prose around a table. Any part may be missing.
+type Page struct {
+	Intro, Outro []Line
+	Table        Table
+	// Empty stands in for a table that has no rows.
+	Empty []Line
+}
+
+// Page builds the page for t. What has gone gets a page that says so.
+func (s *Scene) Page(t Target) Page {
+	switch t.Kind {
+	case Resources:
+		return s.resourcesPage()
+	case Clients:
+		return s.clientsPage()
+	case Lost:
+		return s.lostPage()
+	case Events:
+		return s.eventsPage()
+	case ResourceDetail:
+		return s.resourcePage(t.Resource)
+	case ClientDetail:
+		return s.clientPage(t.Claim.Lease)
+	case EvictionDetail:
+		return s.evictionPage(t.Claim)
+	}
+	return Page{}
+}
+
+// nothing says what was searched and what to try.
+func (s *Scene) nothing(what string) []Line {
+	lines := []Line{Say(Plain, "No %s under prefix %q at %s.", what, s.Prefix, s.Endpoint)}
+	if len(s.Clients) == 0 {
+		lines = append(lines, Say(Faint, "No client is there either. Check that --prefix and the address are those that your programs use, or try `cocotop demo`."))
+	}
+	return lines
+}

@@ -1,0 +1,122 @@
+package view
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/coco/coco/internal/watch"
+	"github.com/coco/coco/sdk/store"
+)
+
+// mostNamed bounds a list within a line, so that a row costs the same however long its queue is.
+const mostNamed = 6
+
+// Duration is at most six characters, up to a hundred days.
+func Duration(d time.Duration) string {
+	const day = 24 * time.Hour
+	switch d = max(d, 0); {
+	case d < time.Minute:
+		return fmt.Sprintf("%ds", d/time.Second)
+	case d < time.Hour:
+		return fmt.Sprintf("%dm%02ds", d/time.Minute, d%time.Minute/time.Second)
+	case d < day:
+		return fmt.Sprintf("%dh%02dm", d/time.Hour, d%time.Hour/time.Minute)
+	}
+	return fmt.Sprintf("%dd%02dh", d/day, d%day/time.Hour)
+}
+
+// Count gives "1 waiter" or "2 waiters".
+func Count(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return strconv.Itoa(n) + " " + noun
+}
+
+func list[T any](items []T, name func(T) string) string {
+	names := make([]string, min(len(items), mostNamed))
+	for i := range names {
+		names[i] = name(items[i])
+	}
+	if more := len(items) - len(names); more > 0 {
+		names = append(names, fmt.Sprintf("+%d more", more))
+	}
+	return strings.Join(names, ", ")
+}
+
+func number(n int) Line {
+	if n == 0 {
+		return none
+	}
+	return Say(Plain, "%d", n)
+}
+
+var none = Word(Faint, "-")
+
+func orNone(text string) Line {
+	if text == "" {
+		return none
+	}
+	return Word(Plain, text)
+}
+
+func ownerName(owner store.Owner, lease store.LeaseID) string {
+	switch {
+	case owner.Name != "":
+		return owner.Name
+	case lease == 0:
+		return "unknown"
+	}
+	return "lease " + lease.String()
+}
+
+func (s *Scene) who(c *watch.Claim) string { return ownerName(s.Owner(c.Lease), c.Lease) }
+
+func (s *Scene) whoAll(claims []*watch.Claim) string { return list(claims, s.who) }
+
+func process(owner store.Owner) string {
+	return fmt.Sprintf("%s, pid %d on %s", owner.Program, owner.PID, owner.Host)
+}
+
+// ages gives the least and the most time since a moment, and whether they are near enough to
+// be given as one.
+func (s *Scene) ages(span watch.Span) (least, most time.Duration, exact bool) {
+	least, most = s.Age(span.NotAfter), s.Age(span.NotBefore)
+	return least, most, most-least <= max(2*time.Second, most/10)
+}
+
+// heldFor never passes time in the queue off as time held.
+func (s *Scene) heldFor(granted watch.Span) string {
+	least, most, exact := s.ages(granted)
+	if exact {
+		return Duration(least)
+	}
+	return "≤" + Duration(most)
+}
+
+func (s *Scene) ago(span watch.Span) string {
+	least, most, exact := s.ages(span)
+	switch {
+	case exact:
+		return Duration(least) + " ago"
+	case span.NotBefore.IsZero():
+		return "≥" + Duration(least) + " ago"
+	case least < time.Second:
+		return "≤" + Duration(most) + " ago"
+	}
+	return Duration(least) + "–" + Duration(most) + " ago"
+}
+
+func progressBar(l *store.Latch) Line {
+	const width = 10
+	tone, filled := Accent, (l.Count-l.Remaining)*width/max(l.Count, 1)
+	if l.Failed {
+		tone = Bad
+	} else if l.Remaining == 0 {
+		tone = Good
+	}
+	return slices.Concat(Word(tone, strings.Repeat("█", filled)), Word(Faint, strings.Repeat("░", width-filled)))
+}

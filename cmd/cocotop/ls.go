@@ -1,0 +1,48 @@
+package main
+
+import (
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/coco/coco/cmd/cocotop/internal/connect"
+	"github.com/coco/coco/cmd/cocotop/internal/report"
+	"github.com/coco/coco/cmd/cocotop/internal/view"
+)
+
+type listOptions struct {
+	filter   string
+	json     bool
+	longHold time.Duration
+}
+
+func newListCommand(flags *connect.Flags) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "ls [FILTER]",
+		Short: "Print holders, waiters, latches and lost leases",
+		Long: "ls prints the store once. FILTER keeps what has that text, in any case, in its name, kind, " +
+			"state, owners or notes.",
+		Example:           "  cocotop ls nightly\n  cocotop ls --json | jq '.lost[].owner'",
+		Args:              cobra.MaximumNArgs(1),
+		ValidArgsFunction: cobra.NoFileCompletions,
+	}
+	asJSON := cmd.Flags().Bool("json", false, "print one JSON object")
+	longHold := addLongHoldFlag(cmd)
+	cmd.RunE = connected(flags, func(cmd *cobra.Command, conn *connect.Conn, args []string) error {
+		return list(cmd, conn, listOptions{filter: strings.Join(args, ""), json: *asJSON, longHold: *longHold})
+	})
+	return cmd
+}
+
+func list(cmd *cobra.Command, conn *connect.Conn, opts listOptions) error {
+	snapshot, err := takeSnapshot(cmd.Context(), conn)
+	if err != nil {
+		return err
+	}
+	scene := &view.Scene{Snapshot: snapshot, Endpoint: conn.Endpoint, Prefix: conn.Prefix, LongHold: opts.longHold}
+	if opts.json {
+		return report.WriteJSON(cmd.OutOrStdout(), scene, view.NewFilter(opts.filter))
+	}
+	return report.WriteTables(cmd.OutOrStdout(), scene, view.NewFilter(opts.filter))
+}
