@@ -34,7 +34,10 @@ func (c *Client) persist(ctx context.Context, op string, attempt func(context.Co
 		if answered(err) || ctx.Err() != nil {
 			return err
 		}
-		c.report.later(func() { c.report.storeFailed(op, err) })
+		// Closing a lease cuts short the calls on it, and that is no failure of the store.
+		if !c.hasStopped() {
+			c.report.later(func() { c.report.storeFailed(op, err) })
+		}
 		if errors.Is(err, store.ErrRefused) || !sleep(ctx, backoff(failures)) {
 			return err
 		}
