@@ -20,3 +20,8 @@ lint: $(GOLANGCI)
 $(GOLANGCI):
 	GOBIN=$(CURDIR)/bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_VERSION)
 	mv bin/golangci-lint $@
+
+# BENCH takes the program's flags, such as BENCH='-suites etcd -rows "one key"'.
+.PHONY: bench
+bench:
+	go -C e2e/bench run . $(BENCH)

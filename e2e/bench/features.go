@@ -1,0 +1,192 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"go.etcd.io/etcd/client/v3/concurrency"
+
+	"github.com/coco/coco/memstore"
+	"github.com/coco/coco/sdk"
+)
+
+var (
+	lone     = shape{clients: 1, goroutines: 1, keys: ownKeys}
+	many     = shape{clients: 3, goroutines: 50, keys: ownKeys}
+	manyNew  = shape{clients: 3, goroutines: 50, keys: newKeys}
+	loneNew  = shape{clients: 1, goroutines: 1, keys: newKeys}
+	contends = shape{clients: 5, goroutines: 3, keys: oneKey}
+)
+
+// timeFeatures times everything but the plain lock, beside the peer where it has the feature.
+func timeFeatures(ctx context.Context, p plan) error {
+	c, err := startCluster(ctx, 1)
+	if err != nil {
+		return err
+	}
+	defer c.close()
+
+	p.pairHead()
+	for _, pair := range []struct {
+		name   string
+		coco   func(*sdk.Client) cycle
+		peer   func(*concurrency.Session) cycle
+		shapes []shape
+	}{
+		{"Election", leadCycle, campaignCycle, []shape{lone, many, contends}},
+		{"Do with no wait, beside TryLock", doCycle, tryLockCycle, []shape{lone, many}},
+		{"Guard, beside Lock", guardCycle, mutexCycle, []shape{lone, many, contends}},
+		{"Lock", lockCycle, mutexCycle, []shape{{clients: 24, goroutines: 2, keys: oneKey}, {clients: 12, goroutines: 9, keys: oneKey}}},
+	} {
+		for _, s := range pair.shapes {
+			if err := p.pairRow(ctx, c, pair.name+": "+s.String(), s, cocoOn(c.newClient, pair.coco), c.peer(pair.peer)); err != nil {
+				return err
+			}
+		}
+	}
+
+	fmt.Fprintln(p.out)
+	p.tableHead("feature", "clients x goroutines", "cycles/s", "p50 wait, ms", "p99 wait, ms", "proposals", "allocations")
+	for _, feature := range []struct {
+		name   string
+		coco   contender
+		shapes []shape
+	}{
+		{"RWLock, readers of one name", cocoOn(c.newClient, readCycle), []shape{lone, many}},
+		{"Semaphore, 20 permits of one name", cocoOn(c.newClient, permitCycle(20, sdk.Forever)), []shape{lone, many}},
+		{"Semaphore with no wait, 200 permits of one name", cocoOn(c.newClient, permitCycle(200, 0)), []shape{lone, many}},
+		{"MultiLock of 5", cocoOn(c.newClient, multiCycle), []shape{lone, many, contends}},
+		{"Once, a new run", cocoOn(c.newClient, onceCycle), []shape{loneNew, manyNew}},
+		{"Once, a run that is done", cocoOn(c.newClient, onceCycle), []shape{lone, many}},
+		{"Latch: create, count down, await", cocoOn(c.newClient, latchCycle), []shape{loneNew, manyNew}},
+		{"Status", cocoOn(c.newClient, statusCycle), []shape{lone, many}},
+		{"Lock on memstore", cocoOn(newMemoryClient, lockCycle), []shape{lone, {clients: 1, goroutines: 64, keys: oneKey}}},
+	} {
+		for _, s := range feature.shapes {
+			if !p.rows.MatchString(feature.name + ": " + s.String()) {
+				continue
+			}
+			results, err := compare(ctx, p, c, s, feature.coco)
+			if err != nil {
+				return fmt.Errorf("%s: %w", feature.name, err)
+			}
+			r, load := results[0], fmt.Sprintf("%d x %d", s.clients, s.goroutines)
+			if s.keys == oneKey {
+				load = s.String()
+			}
+			p.tableRow(feature.name, load, figure(r.rate), figure(r.p50), figure(r.p99), figure(r.requests), figure(r.allocations))
+		}
+	}
+	return nil
+}
+
+func newMemoryClient(done *cleanups) (*sdk.Client, error) { return newClientOf(memstore.New(), done) }
+
+func work(inside func()) func(context.Context) error {
+	return func(context.Context) error {
+		inside()
+		return nil
+	}
+}
+
+func leadCycle(client *sdk.Client) cycle {
+	return func(ctx context.Context, name string, inside func()) error {
+		return client.Election(name).Lead(ctx, "pod-a:8080", work(inside))
+	}
+}
+
+func campaignCycle(session *concurrency.Session) cycle {
+	return func(ctx context.Context, name string, inside func()) error {
+		election := concurrency.NewElection(session, "/peer/"+name)
+		if err := election.Campaign(ctx, "pod-a:8080"); err != nil {
+			return err
+		}
+		inside()
+		return election.Resign(ctx)
+	}
+}
+
+func doCycle(client *sdk.Client) cycle {
+	return func(ctx context.Context, name string, inside func()) error {
+		return client.Lock(name).Do(ctx, work(inside))
+	}
+}
+
+func tryLockCycle(session *concurrency.Session) cycle {
+	return func(ctx context.Context, name string, inside func()) error {
+		mutex := concurrency.NewMutex(session, "/peer/"+name)
+		if err := mutex.TryLock(ctx); err != nil {
+			return err
+		}
+		inside()
+		return mutex.Unlock(ctx)
+	}
+}
+
+func guardCycle(client *sdk.Client) cycle {
+	type request struct {
+		name   string
+		inside func()
+	}
+	guarded := sdk.Guard(client, func(r request) string { return r.name },
+		func(_ context.Context, r request) (struct{}, error) {
+			r.inside()
+			return struct{}{}, nil
+		}, sdk.WithWait(sdk.Forever))
+	return func(ctx context.Context, name string, inside func()) error {
+		_, err := guarded(ctx, request{name, inside})
+		return err
+	}
+}
+
+func readCycle(client *sdk.Client) cycle {
+	return func(ctx context.Context, _ string, inside func()) error {
+		return client.RWLock("catalogue", sdk.WithWait(sdk.Forever)).Read().Do(ctx, work(inside))
+	}
+}
+
+func permitCycle(permits int, wait time.Duration) func(*sdk.Client) cycle {
+	return func(client *sdk.Client) cycle {
+		return func(ctx context.Context, _ string, inside func()) error {
+			return client.Semaphore("exports", permits, sdk.WithWait(wait)).Do(ctx, work(inside))
+		}
+	}
+}
+
+func multiCycle(client *sdk.Client) cycle {
+	return func(ctx context.Context, name string, inside func()) error {
+		names := []string{name + "/a", name + "/b", name + "/c", name + "/d", name + "/e"}
+		return client.MultiLock(names, sdk.WithWait(sdk.Forever)).Do(ctx, work(inside))
+	}
+}
+
+func onceCycle(client *sdk.Client) cycle {
+	return func(ctx context.Context, name string, inside func()) error {
+		ran, err := client.Once(ctx, name, "2027-01-01", work(inside))
+		if !ran {
+			inside()
+		}
+		return err
+	}
+}
+
+func latchCycle(client *sdk.Client) cycle {
+	return func(ctx context.Context, name string, inside func()) error {
+		latch, err := client.Latch(ctx, name, 1, time.Hour)
+		if err != nil {
+			return err
+		}
+		defer inside()
+		return errors.Join(latch.CountDown(ctx), latch.Await(ctx))
+	}
+}
+
+func statusCycle(client *sdk.Client) cycle {
+	return func(ctx context.Context, name string, inside func()) error {
+		defer inside()
+		_, err := client.Lock(name).Status(ctx)
+		return err
+	}
+}

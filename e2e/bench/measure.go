@@ -1,0 +1,215 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"runtime"
+	"slices"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// keying says which names the goroutines lock.
+type keying string
+
+const (
+	ownKeys keying = "own keys"
+	newKeys keying = "a new name each time"
+	oneKey  keying = "one key"
+)
+
+// shape is one row's load.
+type shape struct {
+	clients, goroutines int
+	keys                keying
+	// section is how long the lock is held.
+	section time.Duration
+}
+
+func (s shape) String() string {
+	if s.clients*s.goroutines == 1 {
+		return "1 x 1"
+	}
+	return fmt.Sprintf("%d x %d, %s", s.clients, s.goroutines, s.keys)
+}
+
+// cycle locks name, calls inside and unlocks.
+type cycle func(ctx context.Context, name string, inside func()) error
+
+// contender is one library. connect makes one client, with a connection of its own, and returns a
+// cycle for each of its goroutines.
+type contender struct {
+	name    string
+	connect func(done *cleanups, goroutines int) ([]cycle, error)
+}
+
+// server is what the contenders of a row share.
+type server interface {
+	compact(ctx context.Context) error
+	usage(ctx context.Context) (usage, error)
+}
+
+// usage is a server's running totals: raft proposals or commands, and bytes stored.
+type usage struct{ requests, bytes float64 }
+
+// result has its waits in milliseconds, and its costs for one cycle.
+type result struct{ rate, p50, p99, requests, bytes, allocations float64 }
+
+var (
+	errOverlap = errors.New("two goroutines were inside one lock")
+	nameSerial atomic.Int64
+)
+
+func freshName(stem string) string { return stem + ":" + strconv.FormatInt(nameSerial.Add(1), 10) }
+
+// compare runs the contenders in turn, round after round, and returns the median of each.
+func compare(ctx context.Context, p plan, on server, s shape, contenders ...contender) ([]result, error) {
+	var done cleanups
+	defer done.close()
+	cycles := make([][]cycle, len(contenders))
+	for i, c := range contenders {
+		for range s.clients {
+			ofClient, err := c.connect(&done, s.goroutines)
+			if err != nil {
+				return nil, fmt.Errorf("%s: %w", c.name, err)
+			}
+			cycles[i] = append(cycles[i], ofClient...)
+		}
+		// This opens every connection and lease before the clock runs.
+		if _, err := load(ctx, s, cycles[i], 0); err != nil {
+			return nil, fmt.Errorf("%s: %w", c.name, err)
+		}
+	}
+	rounds := make([][]result, len(contenders))
+	for range p.rounds {
+		for i, c := range contenders {
+			r, err := measure(ctx, on, s, cycles[i], p.round)
+			if err != nil {
+				return nil, fmt.Errorf("%s: %w", c.name, err)
+			}
+			rounds[i] = append(rounds[i], r)
+		}
+	}
+	medians := make([]result, len(contenders))
+	for i := range medians {
+		medians[i] = median(rounds[i])
+	}
+	return medians, nil
+}
+
+func measure(ctx context.Context, on server, s shape, cycles []cycle, d time.Duration) (result, error) {
+	if err := on.compact(ctx); err != nil {
+		return result{}, err
+	}
+	before, err := on.usage(ctx)
+	if err != nil {
+		return result{}, err
+	}
+	var memBefore, memAfter runtime.MemStats
+	runtime.GC()
+	runtime.ReadMemStats(&memBefore)
+	began := time.Now()
+	waits, errLoad := load(ctx, s, cycles, d)
+	took := time.Since(began)
+	runtime.ReadMemStats(&memAfter)
+	after, err := on.usage(ctx)
+	if err := cmp.Or(errLoad, err); err != nil {
+		return result{}, err
+	}
+	slices.Sort(waits)
+	n := float64(len(waits))
+	return result{
+		rate: n / took.Seconds(),
+		p50:  milliseconds(waits[len(waits)/2]), p99: milliseconds(waits[len(waits)*99/100]),
+		requests: (after.requests - before.requests) / n, bytes: (after.bytes - before.bytes) / n,
+		allocations: float64(memAfter.Mallocs-memBefore.Mallocs) / n,
+	}, nil
+}
+
+// load runs each cycle on a goroutine, at least once and until d is over, and returns the waits.
+// It fails if exclusion does.
+func load(ctx context.Context, s shape, cycles []cycle, d time.Duration) ([]time.Duration, error) {
+	ctx, cancel := context.WithTimeout(ctx, d+time.Minute)
+	defer cancel()
+	end, shared := time.Now().Add(d), freshName("shared")
+	var occupants atomic.Int64
+	var overlapped atomic.Bool
+	waits := make([][]time.Duration, len(cycles))
+	err := inParallel(len(cycles), func(i int) error {
+		name, asked := shared, time.Time{}
+		if s.keys != oneKey {
+			name = freshName("own")
+		}
+		inside := func() {
+			waits[i] = append(waits[i], time.Since(asked))
+			if s.keys == oneKey {
+				if occupants.Add(1) > 1 {
+					overlapped.Store(true)
+				}
+				defer occupants.Add(-1)
+				// Without this, an overlap in an empty section would hardly ever show.
+				runtime.Gosched()
+			}
+			time.Sleep(s.section)
+		}
+		for first := true; first || time.Now().Before(end); first = false {
+			if s.keys == newKeys {
+				name = freshName("order")
+			}
+			asked = time.Now()
+			if err := cycles[i](ctx, name, inside); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	if overlapped.Load() {
+		return nil, errOverlap
+	}
+	return slices.Concat(waits...), err
+}
+
+// inParallel returns the first of the errors.
+func inParallel(n int, do func(i int) error) error {
+	errs := make([]error, n)
+	var wg sync.WaitGroup
+	for i := range n {
+		wg.Go(func() { errs[i] = do(i) })
+	}
+	wg.Wait()
+	return cmp.Or(errs...)
+}
+
+func median(rounds []result) result {
+	of := func(field func(result) float64) float64 {
+		values := make([]float64, len(rounds))
+		for i, r := range rounds {
+			values[i] = field(r)
+		}
+		slices.Sort(values)
+		return values[len(values)/2]
+	}
+	return result{
+		of(func(r result) float64 { return r.rate }),
+		of(func(r result) float64 { return r.p50 }),
+		of(func(r result) float64 { return r.p99 }),
+		of(func(r result) float64 { return r.requests }),
+		of(func(r result) float64 { return r.bytes }),
+		of(func(r result) float64 { return r.allocations }),
+	}
+}
+
+func milliseconds(d time.Duration) float64 { return d.Seconds() * 1000 }
+
+// figure rounds to about three digits.
+func figure(x float64) string {
+	decimals := 0
+	for limit := 100.0; decimals < 2 && x < limit; limit /= 10 {
+		decimals++
+	}
+	return strconv.FormatFloat(x, 'f', decimals, 64)
+}
