@@ -1,0 +1,23 @@
+// Package testenv finds the outside programs that some tests need.
+package testenv
+
+import (
+	"os"
+	"os/exec"
+	"testing"
+)
+
+// Program returns the path of a program that comes in the Debian package. Without it the
+// test is skipped, except in CI, where nothing may be left out.
+func Program(tb testing.TB, name, debianPackage string) string {
+	tb.Helper()
+	path, err := exec.LookPath(name)
+	if err == nil {
+		return path
+	}
+	if os.Getenv("CI") != "" {
+		tb.Fatalf("%v; install the package %s", err, debianPackage)
+	}
+	tb.Skipf("left out, for want of %s; install it with: apt-get install %s", name, debianPackage)
+	return ""
+}
