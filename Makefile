@@ -1,19 +1,27 @@
 GOLANGCI_VERSION := v2.15.0
 GOLANGCI := $(CURDIR)/bin/golangci-lint-$(GOLANGCI_VERSION)
-MODULES := $(dir $(shell git ls-files '*go.mod'))
+MODULES := $(sort $(dir $(shell find . -name go.mod)))
+VERSION ?= $(shell git describe --tags --always --dirty)
+PLATFORMS := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 
-.PHONY: demo test lint
+# Programs that some tests need, each with its Debian package. Debian keeps initdb off the PATH.
+TEST_PROGRAMS := redis-server:redis-server etcd:etcd-server promtool:prometheus initdb:postgresql
+export PATH := $(PATH)$(addprefix :,$(lastword $(wildcard /usr/lib/postgresql/*/bin)))
+
+.PHONY: demo test lint dist bench bench-cocotop screenshot
 
 demo:
 	go run ./cmd/cocotop demo
 
 test:
-	go test -race ./...
+	@set -e; for module in $(MODULES); do go -C $$module test -race $(TESTFLAGS) ./...; done
+	@for need in $(TEST_PROGRAMS); do command -v $${need%:*} >/dev/null || \
+		echo "Left out: the tests that need $${need%:*}. To run them: apt-get install $${need#*:}"; done
 
 lint: $(GOLANGCI)
 	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "run gofmt on: $$unformatted"; exit 1; }
 	@set -e; for module in $(MODULES); do \
-		(cd $$module && go mod tidy -diff && go vet ./... && $(GOLANGCI) run ./...); \
+		(cd $$module && go mod tidy -diff && go vet -tags long ./... && $(GOLANGCI) run --build-tags long ./...); \
 	done
 
 # Installed beside the module, so that its dependencies stay out of go.mod.
@@ -21,7 +29,24 @@ $(GOLANGCI):
 	GOBIN=$(CURDIR)/bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_VERSION)
 	mv bin/golangci-lint $@
 
+dist:
+	rm -rf dist
+	@set -e; for platform in $(PLATFORMS); do \
+		os=$${platform%/*}; arch=$${platform#*/}; name=cocotop-$(VERSION)-$$os-$$arch; echo dist/$$name.tar.gz; \
+		CGO_ENABLED=0 GOOS=$$os GOARCH=$$arch \
+			go build -trimpath -ldflags '-s -w -X main.version=$(VERSION)' -o dist/$$name/cocotop ./cmd/cocotop; \
+		cp -R README.md CHANGELOG.md docs dist/$$name; \
+		tar -C dist -czf dist/$$name.tar.gz $$name; rm -r dist/$$name; \
+	done
+	cd dist && shasum -a 256 *.tar.gz > SHA256SUMS
+
 # BENCH takes the program's flags, such as BENCH='-suites etcd -rows "one key"'.
-.PHONY: bench
 bench:
 	go -C e2e/bench run . $(BENCH)
+
+bench-cocotop:
+	go run ./cmd/cocotop/internal/loadtest -claims 10000
+	go run ./cmd/cocotop/internal/loadtest -claims 100000
+
+screenshot:
+	go run ./cmd/cocotop/internal/screenshot -out docs/cocotop.png
