@@ -59,7 +59,7 @@ func (l layout) addressOf(key string) address {
 	a.claim = store.ClaimRef{Lease: store.LeaseID(lease), ID: store.ClaimID(claim)}
 	a.resource.Name, _ = unescape(rest)
 	switch {
-	case a.folder == partDir, a.folder == runDir,
+	case a.folder == partDir, a.folder == failedDir, a.folder == runDir,
 		key == l.marker(a.claim.Lease), key == l.client(a.claim.Lease),
 		key == l.eviction(a.claim), key == l.latch(a.resource.Name):
 		return a
@@ -72,7 +72,7 @@ func (d *recordDecoder) put(u *store.Update, kv *mvccpb.KeyValue) {
 	a := d.keys.addressOf(key)
 	var err error
 	switch a.folder {
-	case partDir, runDir:
+	case partDir, failedDir, runDir:
 		return
 	case queueDir:
 		c := decodeClaim(a.resource, kv)
@@ -134,7 +134,7 @@ func evictionInfo(ref store.ClaimRef, r *evictionRecord) store.EvictionInfo {
 
 func (d *recordDecoder) remove(u *store.Update, key string) {
 	switch a := d.keys.addressOf(key); a.folder {
-	case partDir, runDir:
+	case partDir, failedDir, runDir:
 		return
 	case queueDir:
 		u.Claims.Gone = append(u.Claims.Gone, store.Slot{Resource: a.resource, Key: key})

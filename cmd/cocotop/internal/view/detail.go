@@ -1,6 +1,7 @@
 package view
 
 import (
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -176,13 +177,22 @@ func (s *Scene) blockedBy(r *watch.Resource) []Line {
 	return lines
 }
 
+// unnamedPart matches the random part that a plain CountDown makes up.
+var unnamedPart = regexp.MustCompile(`^#[A-Z2-7]{26,}$`)
+
 func (s *Scene) partsCounted(l *store.Latch) []Line {
-	counted := l.Count - l.Remaining
-	if s.Parts.Latch != l.ID || len(s.Parts.Names) == 0 {
+	if s.Parts.Latch != l.ID {
 		return nil
 	}
-	lines := []Line{Say(Plain, "  %s", strings.Join(s.Parts.Names, ", "))}
-	if more := counted - len(s.Parts.Names); more > 0 {
+	var lines []Line
+	named := slices.DeleteFunc(slices.Clone(s.Parts.Names), unnamedPart.MatchString)
+	if len(named) > 0 {
+		lines = append(lines, Say(Plain, "  %s", strings.Join(named, ", ")))
+	}
+	if unnamed := len(s.Parts.Names) - len(named); unnamed > 0 {
+		lines = append(lines, Say(Plain, "  %d without a name", unnamed))
+	}
+	if more := l.Count - l.Remaining - len(s.Parts.Names); more > 0 {
 		lines = append(lines, Say(Faint, "  and %d more", more))
 	}
 	return section("Parts counted", lines)

@@ -1,0 +1,117 @@
+// Loadtest measures the real cocotop, in a terminal, on an etcd that is full and busy. It exits
+// 1 if cocotop misses a target. It needs Linux, where it can read another process's memory use.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"log"
+	"os"
+	"os/exec"
+	"strings"
+	"time"
+
+	"github.com/coco/coco/cmd/cocotop/internal/terminal"
+	"github.com/coco/coco/internal/embedded"
+)
+
+type settings struct {
+	claims, perName, rate int
+	duration              time.Duration
+}
+
+func main() {
+	var s settings
+	flag.IntVar(&s.claims, "claims", 100_000, "claims in the store")
+	flag.IntVar(&s.perName, "per-name", 1, "claims on each lock; 1 gives the most rows")
+	flag.IntVar(&s.rate, "rate", 5000, "changes a second")
+	flag.DurationVar(&s.duration, "duration", time.Minute, "how long to watch")
+	flag.Parse()
+	if s.claims < writers || s.perName < 1 || s.rate < 1 || s.duration < 10*time.Second {
+		log.Fatalf("want at least %d claims, 1 per name, 1 change a second and 10s", writers)
+	}
+	if err := run(s); err != nil {
+		log.Fatal(err)
+	}
+}
+
+func run(s settings) error {
+	dir, err := os.MkdirTemp("", "cocotop-loadtest-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	program, err := terminal.Build(dir)
+	if err != nil {
+		return err
+	}
+	etcd, err := embedded.Start(dir + "/etcd")
+	if err != nil {
+		return err
+	}
+	defer etcd.Stop()
+	client, err := embedded.Connect(etcd.Endpoint())
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+
+	ctx, cancel := context.WithTimeout(context.Background(), s.duration+5*time.Minute)
+	defer cancel()
+	load, err := newLoad(ctx, client, s.claims, s.perName)
+	if err != nil {
+		return err
+	}
+	began, churned := time.Now(), make(chan error)
+	go func() { churned <- load.churn(ctx, s.rate) }()
+
+	cmd := exec.Command(program, "--endpoints", etcd.Endpoint(), "--command-timeout", "1m")
+	cmd.Env = terminal.Environment()
+	r, err := measure(ctx, cmd, s.duration)
+	cancel()
+	if failure := <-churned; !errors.Is(failure, context.Canceled) || err != nil {
+		return errors.Join(err, failure)
+	}
+	r.rate = float64(load.changes.Load()) / time.Since(began).Seconds()
+	return r.judge(s)
+}
+
+// presses go round for ever. Each makes cocotop sort, filter or move through every row, and
+// brings up a text that was not on the screen before.
+var presses = [][2]string{
+	{"s", "KIND↑"}, {"s", "NAME↑"}, {"r", "NAME↓"}, {"s", "HOLDERS↑"}, {"s", "USE↓"},
+	{"s", "QUEUE↓"}, {"s", "HELD↓"}, {"s", "WAITED↓"}, {"s", "STATE↓"},
+	{"/", "enter keep"}, {"0", "match /0"}, {"z", "match /0z"}, {"\x15", "STATE↓"}, {"\r", "/ filter"},
+	{"2", "WAITS FOR"}, {"4", "EVENT"}, {"1", "HOLDERS"},
+}
+
+func measure(ctx context.Context, cmd *exec.Cmd, duration time.Duration) (*results, error) {
+	began := time.Now()
+	term, err := terminal.Start(cmd, 120, 40)
+	if err != nil {
+		return nil, err
+	}
+	defer term.Close()
+	if err := term.Await(ctx, "order:"); err != nil {
+		return nil, err
+	}
+	r := &results{firstPicture: time.Since(began)}
+	for i, end := 0, time.Now().Add(duration); time.Now().Before(end); i++ {
+		// The pause shares no factor with the refresh, so presses meet every phase of it.
+		time.Sleep(173 * time.Millisecond)
+		press, pressed := presses[i%len(presses)], time.Now()
+		if err := errors.Join(term.Type(press[0]), term.Await(ctx, press[1])); err != nil {
+			return nil, err
+		}
+		r.keys = append(r.keys, time.Since(pressed))
+		if strings.Contains(term.Text(), "STALE") {
+			r.stale++
+		}
+		if err := r.sampleMemory(cmd.Process.Pid); err != nil {
+			return nil, fmt.Errorf("read cocotop's memory use: %w", err)
+		}
+	}
+	return r, nil
+}
