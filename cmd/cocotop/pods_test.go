@@ -1,0 +1,204 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/rogpeppe/go-internal/testscript"
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/coco/coco/etcdstore"
+	"github.com/coco/coco/sdk"
+	"github.com/coco/coco/sdk/store"
+)
+
+// pods are programs that use the real SDK, for cocotop to watch. A resource is written as
+// "name" for a lock and "name=3" for a semaphore.
+type pods struct {
+	t       *testing.T
+	etcd    *clientv3.Client
+	store   *etcdstore.Store
+	clients map[string]*sdk.Client
+	calls   map[[2]string]*call
+}
+
+// call is an acquisition or an Await. Its other fields are set when done is closed.
+type call struct {
+	done chan struct{}
+	hold *sdk.Hold
+	err  error
+}
+
+type podsKey struct{}
+
+func newPods(t *testing.T, etcd *clientv3.Client) *pods {
+	st, err := etcdstore.New(etcd)
+	check(t, err)
+	return &pods{t: t, etcd: etcd, store: st, clients: map[string]*sdk.Client{}, calls: map[[2]string]*call{}}
+}
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func (p *pods) client(owner string) *sdk.Client {
+	if p.clients[owner] == nil {
+		client, err := sdk.New(p.store, sdk.WithOwner(owner), sdk.WithLease(10*time.Minute), sdk.WithLogger(slog.New(slog.DiscardHandler)))
+		check(p.t, err)
+		p.clients[owner] = client
+		p.t.Cleanup(func() { _ = client.Close() })
+	}
+	return p.clients[owner]
+}
+
+// start returns once the call has a claim on r.
+func (p *pods) start(owner string, r store.Resource, run func(*sdk.Client) (*sdk.Hold, error)) {
+	claims := func() int {
+		queue, err := p.store.Queue(p.t.Context(), r)
+		check(p.t, err)
+		return len(queue.Claims)
+	}
+	before, client, c := claims(), p.client(owner), &call{done: make(chan struct{})}
+	p.calls[[2]string{owner, r.Name}] = c
+	go func() {
+		defer close(c.done)
+		c.hold, c.err = run(client)
+	}()
+	p.t.Cleanup(func() {
+		if <-c.done; c.hold != nil {
+			_ = c.hold.Release()
+		}
+	})
+	if !eventually(func() bool { return claims() > before }) {
+		p.t.Fatalf("%s never queued for %s", owner, r)
+	}
+}
+
+func (p *pods) ask(ctx context.Context, owner, resource string, opts ...sdk.Option) {
+	name, permits, isSemaphore := strings.Cut(resource, "=")
+	if !isSemaphore {
+		p.start(owner, store.Resource{Kind: store.KindLock, Name: name}, func(c *sdk.Client) (*sdk.Hold, error) {
+			return c.Lock(name, opts...).Acquire(ctx)
+		})
+		return
+	}
+	limit, err := strconv.Atoi(permits)
+	check(p.t, err)
+	p.start(owner, store.Resource{Kind: store.KindSemaphore, Name: name}, func(c *sdk.Client) (*sdk.Hold, error) {
+		return c.Semaphore(name, limit, opts...).Acquire(ctx)
+	})
+}
+
+func (p *pods) wait(done <-chan struct{}, what string) {
+	select {
+	case <-done:
+	case <-time.After(patience):
+		p.t.Fatalf("still waiting for %s", what)
+	}
+}
+
+func (p *pods) result(owner, name string) *call {
+	c := p.calls[[2]string{owner, name}]
+	p.wait(c.done, owner+"'s call on "+name)
+	return c
+}
+
+func (p *pods) granted(owner, name string) *sdk.Hold {
+	c := p.result(owner, name)
+	check(p.t, c.err)
+	return c.hold
+}
+
+// ended says why the call failed or its hold ended.
+func (p *pods) ended(owner, name string) error {
+	c := p.result(owner, name)
+	if c.hold == nil {
+		return c.err
+	}
+	p.wait(c.hold.Context().Done(), "the end of "+owner+"'s hold")
+	return context.Cause(c.hold.Context())
+}
+
+// die ends the lease of a hold as its expiry would.
+func (p *pods) die(owner, name string) {
+	claim, err := p.granted(owner, name).FenceClaim()
+	check(p.t, err)
+	_, err = p.etcd.Revoke(p.t.Context(), clientv3.LeaseID(claim.Lease))
+	check(p.t, err)
+}
+
+func (p *pods) latch(name string, count int, parts ...string) {
+	latch, err := p.client("creator").Latch(p.t.Context(), name, count, time.Hour)
+	check(p.t, err)
+	for _, part := range parts {
+		check(p.t, latch.CountDownOnce(p.t.Context(), part))
+	}
+}
+
+func (p *pods) await(owner, name string) {
+	latch, err := p.client(owner).JoinLatch(p.t.Context(), name)
+	check(p.t, err)
+	p.start(owner, store.Resource{Kind: store.KindLatch, Name: name}, func(*sdk.Client) (*sdk.Hold, error) {
+		return nil, latch.Await(p.t.Context())
+	})
+}
+
+func (p *pods) compact() {
+	written, err := p.etcd.Put(p.t.Context(), "elsewhere", "")
+	check(p.t, err)
+	_, err = p.etcd.Compact(p.t.Context(), written.Header.Revision)
+	check(p.t, err)
+}
+
+// podCommands give scripts the pods. Each is listed with its usage.
+func podCommands() map[string]scriptCommand {
+	type action = func(p *pods, ts *testscript.TestScript, a []string)
+	commands := map[string]scriptCommand{}
+	for usage, act := range map[string]action{
+		"ask OWNER RESOURCE [NOTE]": func(p *pods, _ *testscript.TestScript, a []string) {
+			p.ask(p.t.Context(), a[0], a[1], sdk.WithNote(strings.Join(a[2:], " ")))
+		},
+		"ask-under OWNER HELD RESOURCE": func(p *pods, _ *testscript.TestScript, a []string) {
+			p.ask(p.granted(a[0], a[1]).Context(), a[0], a[2])
+		},
+		// granted waits for the grant, and sets $TOKEN.
+		"granted OWNER NAME": func(p *pods, ts *testscript.TestScript, a []string) {
+			ts.Setenv("TOKEN", strconv.FormatInt(p.granted(a[0], a[1]).Token(), 10))
+		},
+		"release OWNER NAME": func(p *pods, ts *testscript.TestScript, a []string) {
+			fmt.Fprintln(ts.Stdout(), p.granted(a[0], a[1]).Release())
+		},
+		"ended OWNER NAME": func(p *pods, ts *testscript.TestScript, a []string) { fmt.Fprintln(ts.Stdout(), p.ended(a[0], a[1])) },
+		"die OWNER NAME":   func(p *pods, _ *testscript.TestScript, a []string) { p.die(a[0], a[1]) },
+		"quit OWNER":       func(p *pods, ts *testscript.TestScript, a []string) { ts.Check(p.client(a[0]).Close()) },
+		"latch NAME COUNT [PARTS]": func(p *pods, ts *testscript.TestScript, a []string) {
+			count, err := strconv.Atoi(a[1])
+			ts.Check(err)
+			p.latch(a[0], count, a[2:]...)
+		},
+		"await OWNER NAME": func(p *pods, _ *testscript.TestScript, a []string) { p.await(a[0], a[1]) },
+		"compact":          func(p *pods, _ *testscript.TestScript, _ []string) { p.compact() },
+		"put KEY VALUE": func(p *pods, ts *testscript.TestScript, a []string) {
+			_, err := p.etcd.Put(p.t.Context(), a[0], a[1])
+			ts.Check(err)
+		},
+	} {
+		required, _, _ := strings.Cut(usage, "[")
+		words := strings.Fields(required)
+		commands[words[0]] = func(ts *testscript.TestScript, negated bool, args []string) {
+			if negated || len(args) < len(words)-1 {
+				ts.Fatalf("usage: %s", usage)
+			}
+			act(ts.Value(podsKey{}).(*pods), ts, args)
+		}
+	}
+	return commands
+}
