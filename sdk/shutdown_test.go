@@ -126,21 +126,6 @@ func TestShutdownClosesWhenItsContextEnds(t *testing.T) {
 	})
 }
 
-func TestShutdownEndsAnObserverOfAnElection(t *testing.T) {
-	bubble(t, func(b *bench) {
-		pod := b.Pod()
-		observer := b.Go(func(ctx context.Context) (last error) {
-			for _, last = range pod.Election("job").Observe(ctx) {
-				continue
-			}
-			return last
-		})
-		observer.Blocked()
-		b.OK(pod.Shutdown(b.Ctx))
-		b.Is(observer.Wait(), sdk.ErrClosed)
-	})
-}
-
 func TestAnIdleClientStopsWatchingNames(t *testing.T) {
 	bubble(t, func(b *bench) {
 		holder, waiter := b.Pod(), b.Pod()

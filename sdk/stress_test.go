@@ -37,12 +37,13 @@ type crowd struct {
 	lastToken atomic.Int64
 }
 
-func newCrowd(b *bench, tolerated ...error) *crowd {
+func newCrowd(b *bench, seed uint64, tolerated ...error) *crowd {
 	c := &crowd{
 		bench: b, tolerated: append(tolerated, sdk.ErrTimeout, sdk.ErrInterrupted), permits: rig.Room{Capacity: stressPermits},
 		lockRooms: map[string]*rig.Room{"a": {Capacity: writerWeight}, "b": {Capacity: writerWeight}},
 	}
-	for range 3 {
+	// Few clients hand over locally and mirror the queue. Many wait for their turns.
+	for range 3 + 9*(seed%2) {
 		c.pods = append(c.pods, b.Pod(sdk.WithLease(3*time.Second)))
 	}
 	return c
@@ -104,7 +105,7 @@ func (c *crowd) unexpected(err error) error {
 }
 
 func (c *crowd) run(seed uint64) {
-	const goroutines, steps = 12, 25
+	const goroutines, steps = 24, 15
 	c.Together(goroutines, func(ctx context.Context, i int) (err error) {
 		random := rand.New(rand.NewPCG(seed, uint64(i)))
 		for step := 0; step < steps && err == nil; step++ {
@@ -138,7 +139,7 @@ func eachSeed(t *testing.T, test func(*bench, uint64)) {
 
 func TestStressCancelGrantAndRelease(t *testing.T) {
 	eachSeed(t, func(b *bench, seed uint64) {
-		c := newCrowd(b)
+		c := newCrowd(b, seed)
 		c.run(seed)
 		c.leavesNothingAfter(0)
 		for _, pod := range c.pods {
@@ -176,7 +177,7 @@ func (c *crowd) mischief(ctx context.Context, random *rand.Rand) {
 // Work here is shorter than the margin, so exclusion must hold through every loss.
 func TestStressWithFaults(t *testing.T) {
 	eachSeed(t, func(b *bench, seed uint64) {
-		c := newCrowd(b, sdk.ErrUnavailable, sdk.ErrLost)
+		c := newCrowd(b, seed, sdk.ErrUnavailable, sdk.ErrLost)
 		mischief := b.Go(func(ctx context.Context) error {
 			c.mischief(ctx, rand.New(rand.NewPCG(seed, 1<<32)))
 			return nil

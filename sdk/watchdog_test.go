@@ -242,3 +242,18 @@ func TestAStaleListOfClaimsCostsNoNewHold(t *testing.T) {
 		b.OK(h.Release())
 	})
 }
+
+func TestIdleLeasesOfOddLengthsDoNotPileUp(t *testing.T) {
+	bubble(t, func(b *bench) {
+		pod := b.Pod()
+		kept := b.Take(pod.Lock("kept", sdk.WithLease(time.Minute)))
+		for i := range time.Duration(50) {
+			b.OK(pod.Lock("job", sdk.WithLease(lease+i)).Do(b.Ctx, rig.Nothing))
+		}
+		b.at(5 * time.Minute)
+		rig.Equal(b.Rig, "open leases", pod.Link.Count(rig.Grant)-pod.Link.Count(rig.Close), 2)
+		b.OK(pod.Lock("job", sdk.WithLease(lease+1)).Do(b.Ctx, rig.Nothing))
+		b.OK(kept.Release())
+		rig.Equal(b.Rig, "the log", pod.Log.String(), "")
+	})
+}

@@ -125,7 +125,16 @@ func (l *Link) Mute() {
 	l.deaf = true
 }
 
-// Heal ends every fault. Watches that may have missed something fail, as the contract demands.
+// StallWatches makes the watches that are open silent for good, and never tells them. Later ones work.
+func (l *Link) StallWatches() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for w := range l.watches {
+		w.stalled = true
+	}
+}
+
+// Heal ends every fault but a stall. Watches that may have missed something fail, as the contract demands.
 func (l *Link) Heal() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -200,7 +209,11 @@ func ask[T any](ctx context.Context, l *Link, op Op, request func(context.Contex
 	return answer, nil
 }
 
-type watch struct{ stop context.CancelCauseFunc }
+type watch struct {
+	stop context.CancelCauseFunc
+	// stalled is guarded by Link.mu.
+	stalled bool
+}
 
 func (l *Link) breakWatches(cause error) {
 	for w := range l.watches {
@@ -211,7 +224,7 @@ func (l *Link) breakWatches(cause error) {
 // follow runs a watch across the link. While the link is deaf, neither its reports nor its end get through.
 func follow[T any](ctx context.Context, l *Link, op Op, report func(T), run func(context.Context, func(T)) error) error {
 	ctx, stop := context.WithCancelCause(ctx)
-	w := &watch{stop}
+	w := &watch{stop: stop}
 	l.mu.Lock()
 	l.watches[w] = struct{}{}
 	l.mu.Unlock()
@@ -224,7 +237,7 @@ func follow[T any](ctx context.Context, l *Link, op Op, report func(T), run func
 	audible := func() bool {
 		l.mu.Lock()
 		defer l.mu.Unlock()
-		return !l.deaf && ctx.Err() == nil
+		return !l.deaf && !w.stalled && ctx.Err() == nil
 	}
 	return l.send(ctx, op, func(ctx context.Context) error {
 		err := run(ctx, func(news T) {

@@ -2,11 +2,16 @@ package storetest
 
 import (
 	"context"
+	"errors"
+	"slices"
 	"time"
 
 	"github.com/coco/coco/sdk"
 	"github.com/coco/coco/sdk/internal/rig"
 )
+
+// crowd is enough clients in one queue that each waits for its turn, if the store offers that.
+const crowd = 10
 
 func (e *env) tryInBackground(a rig.Acquirer, wait time.Duration) *rig.Task {
 	return e.Go(func(ctx context.Context) error { return e.Attempt(ctx, a, wait) })
@@ -24,6 +29,37 @@ var waitingCases = []testCase{
 			e.OK(h.Release())
 			h = waiter.Granted(0)
 		}
+	}},
+	{name: "a crowd of clients is served in order though some leave", run: func(e *env) {
+		h := e.Take(e.pod().Lock("job"))
+		pods, waiters := make([]*rig.Pod, crowd), make([]*rig.Waiter, crowd)
+		for i := range pods {
+			pods[i] = e.pod()
+			waiters[i] = e.Line(pods[i].Lock("job"), job)
+		}
+		e.Settle()
+		waiters[2].Cancel()
+		e.OK(pods[3].Close())
+		e.Queued(job, 1+crowd-2)
+		waiters[4].Blocked()
+		for _, waiter := range slices.Delete(waiters, 2, 4) {
+			e.OK(h.Release())
+			h = waiter.Granted(0)
+			rig.Equal(e.Rig, "the first token in the queue", e.Claims(job)[0].Token, h.Token())
+		}
+	}},
+	{name: "a crowd of clients keeps exclusion", run: func(e *env) {
+		var locks []*sdk.RWLock
+		for range crowd {
+			locks = append(locks, e.pod().RWLock("job", forever))
+		}
+		room := rig.Room{Capacity: crowd}
+		e.Together(crowd, func(ctx context.Context, i int) error {
+			write := func(context.Context) error { return room.Visit(crowd, moment) }
+			read := func(context.Context) error { return room.Visit(1, moment) }
+			return errors.Join(locks[i].Write().Do(ctx, write), locks[i].Write().Do(ctx, write), locks[i].Read().Do(ctx, read))
+		})
+		e.queueIs(job)
 	}},
 	{name: "an attempt does not jump the queue", run: func(e *env) {
 		lock, slow := e.pod().Lock("job"), e.pod()
@@ -88,14 +124,16 @@ var waitingCases = []testCase{
 		waiter.Granted(rig.Bound)
 	}},
 	{name: "a dead holder is succeeded though no notification arrives", sleeps: true, run: func(e *env) {
-		pod, victim := e.pod(), e.mortalPod()
+		const interval = 2 * time.Second
+		pod, victim := e.pod(sdk.WithWatchdogInterval(interval)), e.mortalPod()
 		e.Take(victim.Lock("job"))
 		waiter := e.Line(pod.Lock("job"), job)
-		pod.Link.Mute()
 		victim.Link.Cut()
-		e.Within(mortal, "the dead holder's claim goes", func() bool { return len(e.Claims(job)) == 1 })
-		pod.Link.Heal()
-		waiter.Granted(rig.Bound)
+		e.Within(mortal, "the dead holder's claim goes", func() bool {
+			pod.Link.StallWatches()
+			return len(e.Claims(job)) == 1
+		})
+		waiter.Granted(2 * interval)
 	}},
 	{name: "a wait rides out an outage", run: func(e *env) {
 		h, queued, fresh := e.Take(e.pod().Lock("job")), e.pod(), e.pod()

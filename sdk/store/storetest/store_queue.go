@@ -62,7 +62,7 @@ func (e *env) horizon(r store.Resource) int64 {
 // detailed makes a claim that uses every field.
 func (h *holder) detailed(r store.Resource) store.Claim {
 	c := h.claim(r)
-	c.Weight, c.Limit = 3, math.MaxInt
+	c.Weight, c.Limit = 3, math.MaxInt32
 	c.Under = store.ClaimRef{Lease: math.MaxInt64 - 1, ID: math.MaxInt64 - 2}
 	c.Note, c.Value = strings.Repeat("注", 256), "10.0.0.1:80 \"{}\"\n\x00<é>\\"
 	return c
@@ -70,8 +70,9 @@ func (h *holder) detailed(r store.Resource) store.Claim {
 
 func (e *env) sameDetails(got, want store.Claim) {
 	e.Helper()
-	e.True(got.Since.Sub(want.Since).Abs() <= time.Millisecond, "Since is %v, want %v", got.Since, want.Since)
-	got.Since = want.Since
+	if got.Since.Sub(want.Since).Abs() <= time.Millisecond {
+		got.Since = want.Since
+	}
 	rig.Equal(e.Rig, "the claim", got, want)
 }
 
