@@ -31,6 +31,29 @@ func bindingOf(ctx context.Context) *binding {
 	return b
 }
 
+// HoldFrom returns the newest unreleased hold that ctx carries, on whatever resource. It gives the
+// function of a Do, a [Guard], an [Election.Lead] or a [Client.Once] its token and its fence.
+func HoldFrom(ctx context.Context) (*Hold, bool) {
+	return findHold(ctx, func(*Hold) bool { return true })
+}
+
+// findHold returns the newest unreleased hold of ctx that matches. match runs under its client's mu.
+func findHold(ctx context.Context, match func(*Hold) bool) (*Hold, bool) {
+	if ctx == nil {
+		return nil, false
+	}
+	for b := bindingOf(ctx); b != nil; b = b.outer {
+		h := b.hold
+		h.client.mu.Lock()
+		found := !h.released && match(h)
+		h.client.mu.Unlock()
+		if found {
+			return h, true
+		}
+	}
+	return nil, false
+}
+
 // WithoutHolds returns a context that ends with ctx and carries none of its holds. Give it to
 // work that is started under a lock and must queue for that lock like anyone else.
 func WithoutHolds(ctx context.Context) context.Context {

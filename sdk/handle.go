@@ -154,20 +154,15 @@ func (h *handle) tryDo(ctx context.Context, wait time.Duration, fn func(context.
 }
 
 func (h *handle) holdFrom(ctx context.Context) (*Hold, bool) {
-	if h.check(ctx) != nil {
+	if h.invalid != nil {
 		return nil, false
 	}
-	c := h.client
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for b := bindingOf(ctx); b != nil; b = b.outer {
-		found := b.hold
-		if h.names == nil && found.isOf(c, h.resource) ||
-			h.names != nil && found.client == c && !found.released && slices.Equal(found.names(), h.names) {
-			return found, true
+	return findHold(ctx, func(found *Hold) bool {
+		if h.names == nil {
+			return found.isOf(h.client, h.resource)
 		}
-	}
-	return nil, false
+		return found.client == h.client && slices.Equal(found.names(), h.names)
+	})
 }
 
 func (h *handle) status(ctx context.Context) (Status, error) {

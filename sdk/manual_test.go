@@ -95,3 +95,19 @@ func ExampleClient_Once_nightly() {
 	fmt.Println(ran, err)
 	// Output: true <nil>
 }
+
+func ExampleHoldFrom() {
+	ctx, coco := context.Background(), newClient()
+	defer coco.Close()
+
+	_, _ = coco.Once(ctx, "invoices", "2027-01-01", func(ctx context.Context) error {
+		hold, held := sdk.HoldFrom(ctx)
+		fmt.Println(held, hold.Token() > 0)
+		return nil
+	})
+	_, held := sdk.HoldFrom(ctx)
+	fmt.Println(held)
+	// Output:
+	// true true
+	// false
+}
