@@ -5,10 +5,8 @@ import (
 	"crypto/rand"
 	"errors"
 	"os"
-	"runtime/pprof"
 	"strings"
 	"testing"
-	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
@@ -35,27 +33,11 @@ func conformanceClient(t *testing.T) *clientv3.Client {
 	return client
 }
 
-// awaitNoGoroutines checks that the SDK and the store have stopped. The server and its client are still running.
-func awaitNoGoroutines(t *testing.T) {
-	for deadline := time.Now().Add(20 * time.Second); ; time.Sleep(50 * time.Millisecond) {
-		var stacks strings.Builder
-		if err := pprof.Lookup("goroutine").WriteTo(&stacks, 1); err != nil {
-			t.Fatal(err)
-		}
-		if !strings.Contains(stacks.String(), "coco/etcdstore.") && !strings.Contains(stacks.String(), "coco/sdk.") {
-			return
-		}
-		if time.Now().After(deadline) {
-			t.Fatalf("goroutines remain after every client has closed:\n%s", &stacks)
-		}
-	}
-}
-
 func TestConformance(t *testing.T) {
 	client := conformanceClient(t)
 	root := "/coco-test/" + rand.Text() + "/"
 	t.Cleanup(func() {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(t.Context()), 30*time.Second)
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(t.Context()), patience)
 		defer cancel()
 		if _, err := client.Delete(ctx, root, clientv3.WithPrefix()); err != nil {
 			t.Errorf("removing %s: %v", root, err)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -160,11 +161,16 @@ func (in *inspection) readAll(ctx context.Context, at probe) (store.Update, erro
 		{clientv3.GetPrefixRangeEnd(root + partDir), root + runDir},
 		{clientv3.GetPrefixRangeEnd(root + runDir), clientv3.GetPrefixRangeEnd(root)},
 	} {
-		err := in.store.scan(ctx, span[0], span[1], at.revision, func(kv *mvccpb.KeyValue) { in.records.put(&u, kv) })
+		err := in.store.scan(ctx, span[0], span[1], at.revision, func(page *clientv3.GetResponse) {
+			u.Claims.Put = slices.Grow(u.Claims.Put, int(page.Count))
+			for _, kv := range page.Kvs {
+				in.records.put(&u, kv)
+			}
+			in.lagging.Reset(maxInspectionLag)
+		})
 		if err != nil {
 			return u, err
 		}
-		in.lagging.Reset(maxInspectionLag)
 	}
 	in.records.finish(&u, time.Now())
 	return u, nil
@@ -231,16 +237,14 @@ func (s *Store) keepProbing(ctx context.Context, last probe, probes chan<- probe
 }
 
 // scan visits the keys in [from, to) as they were at revision, a page at a time.
-func (s *Store) scan(ctx context.Context, from, to string, revision int64, visit func(*mvccpb.KeyValue)) error {
+func (s *Store) scan(ctx context.Context, from, to string, revision int64, visit func(*clientv3.GetResponse)) error {
 	for {
 		page, err := s.inspectGet(ctx, from,
 			clientv3.WithRange(to), clientv3.WithRev(revision), clientv3.WithLimit(inspectPageSize))
 		if err != nil {
 			return err
 		}
-		for _, kv := range page.Kvs {
-			visit(kv)
-		}
+		visit(page)
 		if !page.More {
 			return nil
 		}

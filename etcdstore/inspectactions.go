@@ -1,7 +1,9 @@
 package etcdstore
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -74,14 +76,13 @@ func (s *Store) Evict(ctx context.Context, c store.Claim, reason string, force b
 
 	// A key is created once in a revision, so this tells the claim from later ones in its slot.
 	response, err := s.client.Txn(ctx).If(createdAt(c.Key, revisionOf(c.Token))).Then(ops...).Commit()
-	if err != nil {
-		return s.explain(err)
+	if err == nil && response.Succeeded {
+		return nil
 	}
-	if !response.Succeeded {
-		if keeper != clientv3.NoLease {
-			_ = s.revoke(ctx, keeper) // If this fails, an empty lease expires in a day.
-		}
-		return store.ErrNoClaim
+	err = cmp.Or(s.explain(err), store.ErrNoClaim)
+	// After any other error the notice may have been written, and must stay.
+	if keeper != clientv3.NoLease && (errors.Is(err, store.ErrNoClaim) || errors.Is(err, store.ErrRefused)) {
+		_ = s.revoke(ctx, keeper) // If this fails, an empty lease expires in a day.
 	}
-	return nil
+	return err
 }

@@ -55,10 +55,11 @@ func unchecked(check string, err error) store.Finding {
 }
 
 // checkWriting writes nothing: etcd checks the permissions of both branches of a transaction.
+// The key is the root itself, which holds no record.
 func (s *Store) checkWriting(ctx context.Context) store.Finding {
 	root := string(s.keys)
 	never := clientv3.Compare(clientv3.Version(root), "<", 0)
-	_, err := s.client.Txn(ctx).If(never).Then(clientv3.OpDelete(root, clientv3.WithPrefix())).Commit()
+	_, err := s.client.Txn(ctx).If(never).Then(clientv3.OpDelete(root)).Commit()
 	switch {
 	case err == nil:
 		return store.Finding{Check: "permissions", Summary: "this user may read and write the prefix"}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 	"time"
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
@@ -19,6 +20,10 @@ const (
 	maxRecalledGrants = 256
 	// maxRecalledQueue is the longest past queue that is read to date a grant.
 	maxRecalledQueue = 256
+	// claimsPerStretch is about how many claims are read to find one that was lost.
+	claimsPerStretch = 256
+	// recallers is how many losses are looked up at a time.
+	recallers = 4
 )
 
 // recollection searches etcd's history, as far as it is not compacted, for what happened
@@ -28,6 +33,8 @@ type recollection struct {
 	revision int64
 	oldest   []store.Claim
 	losses   []pastLoss
+	// borders cut the queues' keys into stretches, and cut no queue. The first and the last enclose them all.
+	borders []string
 }
 
 type pastLoss struct {
@@ -37,6 +44,12 @@ type pastLoss struct {
 
 func newRecollection(s *Store, revision int64, reset *store.Update, records *recordDecoder) *recollection {
 	r := &recollection{store: s, revision: revision, oldest: oldestHolders(reset.Claims.Put)}
+	queues := string(s.keys) + queueDir
+	r.borders = []string{queues}
+	for i := claimsPerStretch; i < len(reset.Claims.Put); i += claimsPerStretch {
+		r.borders = append(r.borders, s.keys.queue(reset.Claims.Put[i].Resource))
+	}
+	r.borders = append(slices.Compact(r.borders), clientv3.GetPrefixRangeEnd(queues))
 	for _, loss := range reset.Losses.Put {
 		r.losses = append(r.losses, pastLoss{loss, records.clients[loss.ID]})
 	}
@@ -70,24 +83,34 @@ func oldestHolders(claims []store.Claim) []store.Claim {
 }
 
 func (r *recollection) run(ctx context.Context, updates chan<- store.Update) error {
-	send := func(u store.Update) {
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	send := func(u store.Update, err error) {
+		if err != nil {
+			fail(err)
+			return
+		}
 		select {
 		case updates <- u:
 		case <-ctx.Done():
 		}
 	}
-	for _, past := range r.losses {
-		loss, err := r.recallLoss(ctx, past)
-		if err != nil {
-			return err
-		}
-		send(store.Update{Recalling: true, Losses: store.Delta[store.LeaseID, store.Loss]{Put: []store.Loss{loss}}})
+	var searching sync.WaitGroup
+	searching.Go(func() {
+		granted, err := r.recallGrants(ctx)
+		send(store.Update{Recalling: true, Granted: granted}, err)
+	})
+	for first := range recallers {
+		searching.Go(func() {
+			for i := first; i < len(r.losses) && ctx.Err() == nil; i += recallers {
+				loss, err := r.recallLoss(ctx, r.losses[i])
+				send(store.Update{Recalling: true, Losses: store.Delta[store.LeaseID, store.Loss]{Put: []store.Loss{loss}}}, err)
+			}
+		})
 	}
-	granted, err := r.recallGrants(ctx)
-	if err == nil {
-		send(store.Update{Granted: granted})
-	}
-	return err
+	searching.Wait()
+	send(store.Update{}, context.Cause(ctx))
+	return context.Cause(ctx)
 }
 
 // recallGrants finds the holders that never had to wait. etcd keeps no times, so it cannot
@@ -118,7 +141,11 @@ func (r *recollection) recallLoss(ctx context.Context, past pastLoss) (store.Los
 	}
 	lastAlive, err := r.lastAlive(ctx, loss.ID, past.client.created)
 	if err == nil {
-		err = r.readLostClaims(ctx, &loss, lastAlive)
+		found := loss
+		if err = r.findLostClaims(ctx, &found, lastAlive, r.borders); err == nil {
+			found.ClaimsKnown = true
+			return found, nil
+		}
 	}
 	if errors.Is(err, rpctypes.ErrCompacted) {
 		return loss, nil
@@ -167,11 +194,37 @@ func (r *recollection) lastAlive(ctx context.Context, id store.LeaseID, created 
 	return alive, nil
 }
 
-func (r *recollection) readLostClaims(ctx context.Context, loss *store.Loss, revision int64) error {
+// findLostClaims halves its way to the stretches whose count fell when the lease went, in a
+// revision that only deletes. etcd counts from memory, so a loss does not cost a read of the whole store.
+func (r *recollection) findLostClaims(ctx context.Context, loss *store.Loss, lastAlive int64, borders []string) error {
+	from, to := borders[0], borders[len(borders)-1]
+	if len(borders) == 2 {
+		return r.readLostClaims(ctx, loss, lastAlive, from, to)
+	}
+	var counts [2]int64
+	for i := range counts {
+		response, err := r.store.inspectGet(ctx, from, clientv3.WithRange(to), clientv3.WithRev(lastAlive+int64(i)), clientv3.WithCountOnly())
+		if err != nil {
+			return err
+		}
+		counts[i] = response.Count
+	}
+	middle, wanted := len(borders)/2, len(loss.Held)+len(loss.Awaited)+int(counts[0]-counts[1])
+	for _, half := range [][]string{borders[:middle+1], borders[middle:]} {
+		if len(loss.Held)+len(loss.Awaited) >= wanted {
+			break
+		}
+		if err := r.findLostClaims(ctx, loss, lastAlive, half); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *recollection) readLostClaims(ctx context.Context, loss *store.Loss, revision int64, from, to string) error {
 	var (
-		held, awaited []store.Claim
-		resource      store.Resource
-		queue         []*mvccpb.KeyValue
+		resource store.Resource
+		queue    []*mvccpb.KeyValue
 	)
 	judge := func() {
 		if slices.ContainsFunc(queue, func(kv *mvccpb.KeyValue) bool { return store.LeaseID(kv.Lease) == loss.ID }) {
@@ -181,28 +234,25 @@ func (r *recollection) readLostClaims(ctx context.Context, loss *store.Loss, rev
 				switch {
 				case c.Lease != loss.ID:
 				case i < holders && resource.Kind != store.KindLatch:
-					held = append(held, c)
+					loss.Held = append(loss.Held, c)
 				default:
-					awaited = append(awaited, c)
+					loss.Awaited = append(loss.Awaited, c)
 				}
 			}
 		}
 		queue = queue[:0]
 	}
 	// A queue's keys are adjacent, so one queue at a time is in memory.
-	queues := string(r.store.keys) + queueDir
-	err := r.store.scan(ctx, queues, clientv3.GetPrefixRangeEnd(queues), revision, func(kv *mvccpb.KeyValue) {
-		if next, ok := r.store.keys.resourceOf(string(kv.Key)); ok {
-			if next != resource {
-				judge()
+	err := r.store.scan(ctx, from, to, revision, func(page *clientv3.GetResponse) {
+		for _, kv := range page.Kvs {
+			if next, ok := r.store.keys.resourceOf(string(kv.Key)); ok {
+				if next != resource {
+					judge()
+				}
+				resource, queue = next, append(queue, kv)
 			}
-			resource, queue = next, append(queue, kv)
 		}
 	})
-	if err != nil {
-		return err
-	}
 	judge()
-	loss.ClaimsKnown, loss.Held, loss.Awaited = true, held, awaited
-	return nil
+	return err
 }

@@ -30,6 +30,7 @@ type state struct {
 	queues map[store.Resource]*queue
 	// tokens finds a claim in its queue.
 	tokens    map[store.Slot]int64
+	claimsOf  map[store.LeaseID]int
 	leases    map[store.LeaseID]store.LeaseInfo
 	losses    map[store.LeaseID]*store.Loss
 	evictions map[store.ClaimRef]*store.EvictionInfo
@@ -46,6 +47,7 @@ func newState(claims int) state {
 	return state{
 		queues:    map[store.Resource]*queue{},
 		tokens:    make(map[store.Slot]int64, claims),
+		claimsOf:  map[store.LeaseID]int{},
 		leases:    map[store.LeaseID]store.LeaseInfo{},
 		losses:    map[store.LeaseID]*store.Loss{},
 		evictions: map[store.ClaimRef]*store.EvictionInfo{},
@@ -56,7 +58,7 @@ func newState(claims int) state {
 // Apply takes in an update that arrived at now.
 func (p *Picture) Apply(u *store.Update, now time.Time) {
 	p.history.advance(now)
-	s := step{Picture: p, update: u, now: now, before: p.state, touched: map[*queue]struct{}{}}
+	s := step{Picture: p, update: u, now: now, before: p.state}
 	if u.Reset {
 		p.state, p.frozen, p.dirty = newState(len(u.Claims.Put)), nil, map[store.Resource]struct{}{}
 		p.log.add(Event{At: now, Type: Synced})
@@ -91,7 +93,7 @@ func (p *Picture) freeze(now time.Time) *Snapshot {
 		evictions: maps.Clone(p.evictions),
 	}
 	for id, info := range p.leases {
-		client := &Client{LeaseInfo: info}
+		client := &Client{LeaseInfo: info, claims: p.claimsOf[id]}
 		s.clients[id], s.Clients = client, append(s.Clients, client)
 	}
 	return s

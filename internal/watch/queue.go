@@ -15,6 +15,8 @@ type queue struct {
 	held  int
 	load  store.Load
 	latch *store.Latch
+	// touched is set only during a step.
+	touched bool
 }
 
 func (q *queue) empty() bool { return len(q.claims) == 0 && q.latch == nil }

@@ -86,6 +86,20 @@ type Span struct{ NotBefore, NotAfter time.Time }
 type Client struct {
 	store.LeaseInfo
 	Holds, Waits []*Claim
+
+	claims int
+}
+
+// add sizes a list once, as growing it would be most of a snapshot's garbage.
+func (c *Client) add(claim *Claim) {
+	list := &c.Waits
+	if claim.Holds() {
+		list = &c.Holds
+	}
+	if *list == nil {
+		*list = make([]*Claim, 0, c.claims)
+	}
+	*list = append(*list, claim)
 }
 
 // Now is the moment to measure ages from. A stale picture does not grow older.
@@ -163,16 +177,12 @@ func (s *Snapshot) derive() {
 		s.Holders += len(r.Holders)
 		s.Waiters += len(r.Waiters)
 		s.Unreadable += r.Unreadable
-		for _, c := range r.Holders {
-			s.graph.add(c)
-			if client := s.clients[c.Lease]; client != nil {
-				client.Holds = append(client.Holds, c)
-			}
-		}
-		for _, c := range r.Waiters {
-			s.graph.add(c)
-			if client := s.clients[c.Lease]; client != nil {
-				client.Waits = append(client.Waits, c)
+		for _, claims := range [][]*Claim{r.Holders, r.Waiters} {
+			for _, c := range claims {
+				s.graph.add(c)
+				if client := s.clients[c.Lease]; client != nil {
+					client.add(c)
+				}
 			}
 		}
 	}

@@ -16,8 +16,7 @@ type step struct {
 	update *store.Update
 	now    time.Time
 	// before differs from the picture's state only in a Reset.
-	before  state
-	touched map[*queue]struct{}
+	before state
 	// order has the touched queues, so that the log does not depend on a map's order.
 	order []*queue
 	// lost are the update's losses, which gather their claims as those go.
@@ -36,6 +35,7 @@ func (s *step) run() {
 	s.putClaims()
 	s.putLatches()
 	for _, q := range s.order {
+		q.touched = false
 		s.waiters += q.held
 		q.admit(s.grant)
 		s.waiters -= q.held
@@ -62,8 +62,8 @@ func (s *step) touch(r store.Resource) *queue {
 		q = &queue{resource: r}
 		s.queues[r] = q
 	}
-	if _, again := s.touched[q]; !again {
-		s.touched[q], s.dirty[r] = struct{}{}, struct{}{}
+	if !q.touched {
+		q.touched, s.dirty[r] = true, struct{}{}
 		s.order = append(s.order, q)
 	}
 	return q
@@ -100,6 +100,12 @@ func (st *state) find(slot store.Slot) (*queue, int, bool) {
 	return q, place, true
 }
 
+func (st *state) countClaim(lease store.LeaseID, change int) {
+	if st.claimsOf[lease] += change; st.claimsOf[lease] == 0 {
+		delete(st.claimsOf, lease)
+	}
+}
+
 func (s *step) removeClaims() {
 	var places map[*queue][]int
 	remove := func(slot store.Slot) {
@@ -112,6 +118,7 @@ func (s *step) removeClaims() {
 		}
 		places[q] = append(places[q], place)
 		delete(s.tokens, slot)
+		s.countClaim(q.claims[place].Lease, -1)
 		s.touch(slot.Resource)
 		if place >= q.held {
 			s.waiters--
@@ -158,6 +165,7 @@ func (s *step) putClaims() {
 		c := &s.update.Claims.Put[i]
 		if _, known := s.tokens[c.Slot()]; !known {
 			s.tokens[c.Slot()] = c.Token
+			s.countClaim(c.Lease, 1)
 			arrivals = append(arrivals, &Claim{Claim: *c, Queued: s.queuedAt(c)})
 		}
 	}
@@ -196,17 +204,19 @@ func (s *step) queuedAt(c *store.Claim) time.Time {
 }
 
 func (s *step) grant(c *Claim) *Claim {
-	holder := &Claim{Claim: c.Claim, Queued: c.Queued, Granted: Span{s.now, s.now}}
 	if !s.update.Reset {
+		holder := &Claim{Claim: c.Claim, Queued: c.Queued, Granted: Span{s.now, s.now}}
 		s.grantsSeen++
 		s.history.current.Grants++
 		s.witnessClaim(Granted, holder)
-	} else if old := s.known(&c.Claim); old != nil && old.Holds() {
-		return old
-	} else {
-		holder.Granted.NotBefore = earlier(later(c.Queued, s.asOf), s.now)
+		return holder
 	}
-	return holder
+	if old := s.known(&c.Claim); old != nil && old.Holds() {
+		return old
+	}
+	// No snapshot has a claim of this Reset yet, so it needs no copy.
+	c.Granted = Span{earlier(later(c.Queued, s.asOf), s.now), s.now}
+	return c
 }
 
 func (s *step) dateGrant(g store.Granted) {

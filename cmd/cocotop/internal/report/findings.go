@@ -1,6 +1,7 @@
 package report
 
 import (
+	"bufio"
 	"fmt"
 	"io"
 
@@ -16,14 +17,14 @@ var severityWords = map[store.Severity]string{
 // WriteFindings prints a line for each finding, and one for its remedy.
 func WriteFindings(w io.Writer, findings []store.Finding) error {
 	const layout = "%-8s %-12s %s"
-	var lines []view.Line
+	out := bufio.NewWriter(w)
 	for _, f := range findings {
-		lines = append(lines, view.Say(view.Plain, layout, severityWords[f.Severity], f.Check, f.Summary))
+		writeLines(out, view.Say(view.Plain, layout, severityWords[f.Severity], f.Check, f.Summary))
 		if f.Remedy != "" {
-			lines = append(lines, view.Say(view.Plain, layout, "", "", "remedy: "+f.Remedy))
+			writeLines(out, view.Say(view.Plain, layout, "", "", "remedy: "+f.Remedy))
 		}
 	}
-	return writeLines(w, lines)
+	return out.Flush()
 }
 
 // RecordFindings judges what lies under the prefix.

@@ -1,8 +1,10 @@
 package report
 
 import (
+	"bufio"
+	"errors"
+	"fmt"
 	"io"
-	"slices"
 	"time"
 
 	"github.com/coco/coco/cmd/cocotop/internal/safe"
@@ -11,17 +13,7 @@ import (
 	"github.com/coco/coco/sdk/store"
 )
 
-// listing is the output of ls --json. Scripts rely on it, so fields may only be added. Its
-// lists are never null.
-type listing struct {
-	AsOf      time.Time  `json:"as_of"`
-	Resources []resource `json:"resources"`
-	Clients   []client   `json:"clients"`
-	Lost      []loss     `json:"lost"`
-	Evictions []eviction `json:"evictions"`
-	Deadlocks [][]wait   `json:"deadlocks"`
-	Strays    []stray    `json:"unreadable"`
-}
+// Scripts rely on these records, so fields may only be added. Their lists are never null.
 
 type name struct {
 	Kind store.Kind `json:"kind"`
@@ -122,26 +114,46 @@ func convert[From, To any](all []From, one func(From) To) []To {
 	return converted
 }
 
-func keep[T any](all []T, wanted func(T) bool) []T {
-	return slices.DeleteFunc(slices.Clone(all), func(v T) bool { return !wanted(v) })
-}
+func always[T any](T) bool { return true }
 
 // WriteJSON prints what passes the filter as one object. Deadlocks and unreadable records always do.
 func WriteJSON(w io.Writer, s *view.Scene, filter view.Filter) error {
-	resources := keep(s.Resources, func(r *watch.Resource) bool { return filter.Resource(s, r) })
-	return safe.WriteJSON(w, listing{
-		AsOf:      s.AsOf,
-		Resources: convert(resources, func(r *watch.Resource) resource { return newResource(s, r) }),
-		Clients:   convert(keep(s.Clients, filter.Client), newClient),
-		Lost:      convert(keep(s.Losses, filter.Loss), newLoss),
-		Evictions: convert(keep(s.Evictions, filter.Eviction), newEviction),
-		Deadlocks: convert(s.Deadlocks, func(cycle watch.Cycle) []wait {
+	out := bufio.NewWriterSize(w, bufferSize)
+	fmt.Fprintf(out, `{"as_of":%q`, s.AsOf.Format(time.RFC3339Nano))
+	err := errors.Join(
+		writeList(out, "resources", s.Resources, func(r *watch.Resource) bool { return filter.Resource(s, r) },
+			func(r *watch.Resource) resource { return newResource(s, r) }),
+		writeList(out, "clients", s.Clients, filter.Client, newClient),
+		writeList(out, "lost", s.Losses, filter.Loss, newLoss),
+		writeList(out, "evictions", s.Evictions, filter.Eviction, newEviction),
+		writeList(out, "deadlocks", s.Deadlocks, always, func(cycle watch.Cycle) []wait {
 			return convert(cycle, func(w watch.Wait) wait {
 				return wait{name(w.Waiter.Resource), s.Owner(w.Waiter.Lease).Name, s.Owner(w.Blocker.Lease).Name}
 			})
 		}),
-		Strays: convert(s.Strays, func(x store.Stray) stray { return stray(x) }),
-	})
+		writeList(out, "unreadable", s.Strays, always, func(x store.Stray) stray { return stray(x) }),
+	)
+	fmt.Fprintln(out, "}")
+	return errors.Join(err, out.Flush())
+}
+
+// writeList adds a field to the object, a record at a time. Flush reports any failure to write.
+func writeList[From, To any](out *bufio.Writer, field string, all []From, wanted func(From) bool, record func(From) To) error {
+	fmt.Fprintf(out, `,%q:[`, field)
+	separator := ""
+	for _, item := range all {
+		if !wanted(item) {
+			continue
+		}
+		encoded, err := safe.JSON(record(item))
+		if err != nil {
+			return err
+		}
+		fmt.Fprint(out, separator, encoded)
+		separator = ","
+	}
+	fmt.Fprint(out, "]")
+	return nil
 }
 
 func newOwner(o store.Owner, lease store.LeaseID) owner {
@@ -206,5 +218,9 @@ func WriteEvent(w io.Writer, e *watch.Event) error {
 	if e.Lease != 0 {
 		out.owner = new(newOwner(e.Owner, e.Lease))
 	}
-	return safe.WriteJSON(w, out)
+	encoded, err := safe.JSON(out)
+	if err == nil {
+		_, err = fmt.Fprintln(w, encoded)
+	}
+	return err
 }

@@ -2,47 +2,52 @@
 package report
 
 import (
+	"bufio"
 	"fmt"
 	"io"
 	"math"
-	"strings"
 
 	"github.com/coco/coco/cmd/cocotop/internal/view"
 )
 
+const bufferSize = 64 << 10
+
 // WriteTables prints the resources, and then any losses, evictions and warnings. It cuts no name.
 func WriteTables(w io.Writer, scene *view.Scene, filter view.Filter) error {
+	out := bufio.NewWriterSize(w, bufferSize)
 	resources := scene.Page(view.Target{Kind: view.Resources})
-	lines := table(&resources.Table, filter)
-	switch {
+	switch rows := resources.Table.Arrange(filter, resources.Table.Order); {
 	case resources.Table.Len == 0:
-		lines = resources.Empty
-	case len(lines) == 0:
-		lines = []view.Line{view.Say(view.Plain, "No resource matches the filter, out of %d.", resources.Table.Len)}
+		writeLines(out, resources.Empty...)
+	case len(rows) == 0:
+		fmt.Fprintf(out, "No resource matches the filter, out of %d.\n", resources.Table.Len)
+	default:
+		writeTable(out, &resources.Table, rows)
 	}
 	lost := scene.Page(view.Target{Kind: view.Lost})
-	for _, more := range [][]view.Line{table(&lost.Table, filter), scene.Warnings()} {
-		if len(more) > 0 {
-			lines = append(append(lines, nil), more...)
-		}
+	if rows := lost.Table.Arrange(filter, lost.Table.Order); len(rows) > 0 {
+		fmt.Fprintln(out)
+		writeTable(out, &lost.Table, rows)
 	}
-	return writeLines(w, lines)
+	if warnings := scene.Warnings(); len(warnings) > 0 {
+		fmt.Fprintln(out)
+		writeLines(out, warnings...)
+	}
+	return out.Flush()
 }
 
-func table(t *view.Table, filter view.Filter) []view.Line {
-	rows := t.Arrange(filter, t.Order)
-	if len(rows) == 0 {
-		return nil
+func writeTable(out *bufio.Writer, t *view.Table, rows []int) {
+	for line := range new(view.Grid).Draw(t, rows, nil, math.MaxInt32) {
+		writeLines(out, line)
 	}
-	heading, lines := new(view.Grid).Draw(t, rows, nil, math.MaxInt32)
-	return append([]view.Line{heading}, lines...)
 }
 
-func writeLines(w io.Writer, lines []view.Line) error {
-	var text strings.Builder
+// writeLines leaves it to Flush to report a failure.
+func writeLines(out *bufio.Writer, lines ...view.Line) {
 	for _, line := range lines {
-		fmt.Fprintln(&text, strings.TrimRight(line.String(), " "))
+		for _, span := range line {
+			_, _ = out.WriteString(span.Text())
+		}
+		_ = out.WriteByte('\n')
 	}
-	_, err := io.WriteString(w, text.String())
-	return err
 }

@@ -4,7 +4,6 @@ package safe
 import (
 	"encoding/json"
 	"fmt"
-	"io"
 	"strconv"
 	"strings"
 	"unicode/utf16"
@@ -20,24 +19,33 @@ func Text(s string) string {
 	})
 }
 
-// WriteJSON writes v as one line. It escapes the invisible characters that JSON allows, so
-// the text decodes unchanged and is still safe to print.
-func WriteJSON[T any](w io.Writer, v T) error {
-	encoded, err := json.Marshal(v)
-	if err != nil {
-		return err
+// IsPlain reports whether s is all printable ASCII, which is safe and takes a cell for each byte.
+func IsPlain(s string) bool {
+	for i := range len(s) {
+		if s[i] < ' ' || s[i] > '~' {
+			return false
+		}
 	}
-	_, err = fmt.Fprintln(w, replaceInvisible(string(encoded), func(char string) string {
+	return true
+}
+
+// JSON encodes v on one line. It escapes the invisible characters that JSON allows, so the
+// text decodes unchanged and is still safe to print.
+func JSON[T any](v T) (string, error) {
+	encoded, err := json.Marshal(v)
+	return replaceInvisible(string(encoded), func(char string) string {
 		var escaped []byte
 		for _, unit := range utf16.Encode([]rune(char)) {
 			escaped = fmt.Appendf(escaped, `\u%04x`, unit)
 		}
 		return string(escaped)
-	}))
-	return err
+	}), err
 }
 
 func replaceInvisible(s string, escape func(char string) string) string {
+	if IsPlain(s) {
+		return s
+	}
 	var out strings.Builder
 	copied := 0
 	for i := 0; i < len(s); {

@@ -50,7 +50,7 @@ func (m *model) press(key tea.KeyPressMsg) tea.Cmd {
 	case "/":
 		m.filtering = len(p.page.Table.Columns) > 0
 	case "space":
-		m.paused, m.scene.Snapshot = !m.paused, m.latest
+		m.paused, m.scene = !m.paused, m.live()
 		m.reload()
 	case "left", "h", "<":
 		p.sortBy(-1)
@@ -103,7 +103,7 @@ func (m *model) open(target view.Target) {
 	if i := slices.IndexFunc(m.details, func(p *pane) bool { return p.target == target }); i >= 0 {
 		m.details = m.details[:i+1]
 	} else {
-		m.details = append(m.details, &pane{target: target})
+		m.details = append(m.details, &pane{query: query{target: target}})
 	}
 	m.reload()
 }

@@ -91,6 +91,7 @@ func (m *model) learn(found lookedUp) {
 			found.leaseLeft[id] = left
 		}
 	}
+	m.scene = m.live()
 	m.scene.LeaseLeft = found.leaseLeft
 	if found.parts.Latch != 0 {
 		m.scene.Parts = found.parts

@@ -18,6 +18,9 @@ import (
 // refreshInterval is fixed, so that the screen's work does not grow with the rate of changes.
 const refreshInterval = 500 * time.Millisecond
 
+// framesPerSecond bounds how long the answer to a key waits to be drawn.
+const framesPerSecond = 120
+
 // Options say what the screen shows and what it may do.
 type Options struct {
 	Endpoint, Prefix string
@@ -36,7 +39,7 @@ type Options struct {
 func Run(ctx context.Context, opts Options) error {
 	requests, cancel := context.WithCancel(ctx)
 	defer cancel()
-	options := []tea.ProgramOption{tea.WithContext(ctx), tea.WithoutSignalHandler()}
+	options := []tea.ProgramOption{tea.WithContext(ctx), tea.WithoutSignalHandler(), tea.WithFPS(framesPerSecond)}
 	// Bubble Tea heeds only the values that read as true.
 	if os.Getenv("NO_COLOR") != "" {
 		options = append(options, tea.WithColorProfile(colorprofile.ASCII))
@@ -53,7 +56,7 @@ type model struct {
 	opts          Options
 	width, height int
 
-	// scene is what is drawn. It lags behind latest while paused.
+	// scene is what is drawn. It is replaced, never changed, and lags behind latest while paused.
 	scene  *view.Scene
 	latest *watch.Snapshot
 	paused bool
@@ -73,7 +76,7 @@ func newModel(ctx context.Context, opts Options) *model {
 	m := &model{ctx: ctx, opts: opts, current: view.Resources, views: map[view.PageKind]*pane{}, latest: opts.Snapshot()}
 	m.scene = &view.Scene{Snapshot: m.latest, Endpoint: opts.Endpoint, Prefix: opts.Prefix, LongHold: opts.LongHold}
 	for kind := view.Resources; kind <= view.Events; kind++ {
-		m.views[kind] = &pane{target: view.Target{Kind: kind}}
+		m.views[kind] = &pane{query: query{target: view.Target{Kind: kind}}}
 	}
 	m.reload()
 	return m
@@ -86,19 +89,45 @@ func (m *model) pane() *pane {
 	return m.views[m.current]
 }
 
-func (m *model) reload() {
-	if p := m.pane(); p.target == helpTarget {
-		p.show(helpPage())
-	} else {
-		p.show(m.scene.Page(p.target))
+func (m *model) reload() { m.pane().show(m.pane().answer(m.scene)) }
+
+func (m *model) Init() tea.Cmd { return nextRefresh }
+
+type refreshDue struct{}
+
+func nextRefresh() tea.Msg {
+	time.Sleep(refreshInterval)
+	return refreshDue{}
+}
+
+// refreshed is a new scene with its rows already in order, for the scene and query that were on show.
+type refreshed struct {
+	from, to *view.Scene
+	query    query
+	page     view.Page
+	rows     []int
+}
+
+// refresh does its work off the screen's goroutine, so that no key waits for it.
+func (m *model) refresh() tea.Cmd {
+	r := refreshed{from: m.scene, query: m.pane().query}
+	return func() tea.Msg {
+		r.to = r.from.With(m.opts.Snapshot())
+		r.page, r.rows = r.query.answer(r.to)
+		return r
 	}
 }
 
-func (m *model) Init() tea.Cmd { return m.nextSnapshot() }
-
-// nextSnapshot takes it off the screen's goroutine.
-func (m *model) nextSnapshot() tea.Cmd {
-	return tea.Tick(refreshInterval, func(time.Time) tea.Msg { return m.opts.Snapshot() })
+func (m *model) adopt(r *refreshed) {
+	switch m.latest = r.to.Snapshot; {
+	case m.paused:
+	case r.from == m.scene && r.query == m.pane().query:
+		m.scene = r.to
+		m.pane().show(r.page, r.rows)
+	default:
+		m.scene = m.live()
+		m.reload()
+	}
 }
 
 func (m *model) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
@@ -106,12 +135,11 @@ func (m *model) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
 	switch msg := msg.(type) {
 	case tea.WindowSizeMsg:
 		m.width, m.height = msg.Width, msg.Height
-	case *watch.Snapshot:
-		if m.latest = msg; !m.paused {
-			m.scene.Snapshot = msg
-			m.reload()
-		}
-		cmd = tea.Batch(m.nextSnapshot(), m.lookUp())
+	case refreshDue:
+		cmd = m.refresh()
+	case refreshed:
+		m.adopt(&msg)
+		cmd = tea.Batch(nextRefresh, m.lookUp())
 	case lookedUp:
 		m.learn(msg)
 	case view.Line:
@@ -125,8 +153,4 @@ func (m *model) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
 }
 
 // live is the scene without the pause.
-func (m *model) live() *view.Scene {
-	scene := *m.scene
-	scene.Snapshot = m.latest
-	return &scene
-}
+func (m *model) live() *view.Scene { return m.scene.With(m.latest) }

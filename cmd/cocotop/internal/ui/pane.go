@@ -6,14 +6,37 @@ import (
 	"github.com/coco/coco/cmd/cocotop/internal/view"
 )
 
-// pane is a page and the user's place in it. The page scrolls as one: prose, table, prose.
-type pane struct {
+// query says which rows are shown, and how.
+type query struct {
 	target view.Target
-	page   view.Page
-	grid   view.Grid
 	filter string
 	// order is nil until the user chooses one.
 	order *view.Order
+}
+
+func (q query) orderOf(t *view.Table) view.Order {
+	if q.order != nil {
+		return *q.order
+	}
+	return t.Order
+}
+
+func (q query) arrange(t *view.Table) []int { return t.Arrange(view.NewFilter(q.filter), q.orderOf(t)) }
+
+// answer touches nothing that changes, so any goroutine may call it.
+func (q query) answer(scene *view.Scene) (view.Page, []int) {
+	if q.target == helpTarget {
+		return helpPage(), nil
+	}
+	page := scene.Page(q.target)
+	return page, q.arrange(&page.Table)
+}
+
+// pane is a page and the user's place in it. The page scrolls as one: prose, table, prose.
+type pane struct {
+	query
+	page view.Page
+	grid view.Grid
 	// rows are the table's row numbers, filtered and sorted.
 	rows []int
 
@@ -35,29 +58,18 @@ type pane struct {
 
 func (p *pane) row(place int) view.Row { return p.page.Table.Row(p.rows[place]) }
 
-func (p *pane) show(page view.Page) {
-	p.page = page
-	p.arrange()
-}
-
-// hide lets go of the snapshot, and keeps the user's place.
-func (p *pane) hide() { p.page, p.rows, p.chosen = view.Page{}, nil, p.chosen || p.cursor > 0 }
-
-func (p *pane) sortOrder() view.Order {
-	if p.order != nil {
-		return *p.order
-	}
-	return p.page.Table.Order
-}
-
-func (p *pane) arrange() {
+func (p *pane) show(page view.Page, rows []int) {
+	p.page, p.rows = page, rows
 	table := &p.page.Table
-	p.rows = table.Arrange(view.NewFilter(p.filter), p.sortOrder())
-	place := slices.IndexFunc(p.rows, func(row int) bool { return table.Row(row).ID == p.selected })
+	place := p.cursor
+	if place >= len(rows) || p.row(place).ID != p.selected {
+		place = slices.IndexFunc(rows, func(row int) bool { return table.Row(row).ID == p.selected })
+	}
 	// The head of the log stays in sight until the user moves off it.
 	following := p.target.Kind == view.Events && p.cursor == 0
 	switch {
-	case following || place < 0 && !p.chosen:
+	// A selection that the user did not make never drags the screen away from the first rows.
+	case following, !p.chosen && (place < 0 || place >= max(p.height-1, 1)):
 		p.pick(0)
 	case place >= 0:
 		p.pick(place)
@@ -65,6 +77,13 @@ func (p *pane) arrange() {
 		p.cursor, p.present = max(min(p.cursor, len(p.rows)-1), 0), false
 	}
 }
+
+// hide lets go of the snapshot, and keeps the user's place.
+func (p *pane) hide() { p.page, p.rows, p.chosen = view.Page{}, nil, p.chosen || p.cursor > 0 }
+
+func (p *pane) sortOrder() view.Order { return p.orderOf(&p.page.Table) }
+
+func (p *pane) rearrange() { p.show(p.page, p.arrange(&p.page.Table)) }
 
 func (p *pane) pick(place int) {
 	if p.cursor, p.present = place, place < len(p.rows); p.present {
@@ -75,7 +94,7 @@ func (p *pane) pick(place int) {
 func (p *pane) setFilter(text string) {
 	if text != p.filter {
 		p.filter, p.chosen, p.free = text, false, false
-		p.arrange()
+		p.rearrange()
 	}
 }
 
@@ -96,7 +115,7 @@ func (p *pane) resort(order view.Order) {
 	if p.order = &order; !p.chosen {
 		p.selected = view.RowID{}
 	}
-	p.arrange()
+	p.rearrange()
 }
 
 // move moves the selection, and scrolls the prose with whatever distance is left over.
@@ -144,10 +163,9 @@ func (p *pane) drawRows(width int) []view.Line {
 	const marker = "›"
 	from, to := p.visible[0], p.visible[1]
 	order := p.sortOrder()
-	heading, rows := p.grid.Draw(&p.page.Table, p.rows[from:to], &order, width-1)
-	lines := []view.Line{append(view.Word(view.Plain, " "), heading...)}
-	for i, row := range rows {
-		if p.present && from+i == p.cursor {
+	var lines []view.Line
+	for row := range p.grid.Draw(&p.page.Table, p.rows[from:to], &order, width-1) {
+		if p.present && len(lines) > 0 && from+len(lines)-1 == p.cursor {
 			lines = append(lines, append(view.Word(view.Plain, marker), row...).Fit(width).In(view.Selected))
 		} else {
 			lines = append(lines, append(view.Word(view.Plain, " "), row...))

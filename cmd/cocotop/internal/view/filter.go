@@ -9,10 +9,23 @@ import (
 )
 
 // Filter keeps what contains its text, in any case. The zero value keeps everything.
-type Filter struct{ lower string }
+type Filter struct {
+	lower string
+	// inAState spares working out each resource's state for a text that is in none.
+	inAState bool
+}
 
 // NewFilter returns the filter for text.
-func NewFilter(text string) Filter { return Filter{strings.ToLower(text)} }
+func NewFilter(text string) Filter {
+	if text == "" {
+		return Filter{}
+	}
+	f := Filter{lower: strings.ToLower(text)}
+	for _, state := range stateWords {
+		f.inAState = f.inAState || f.in(state.word)
+	}
+	return f
+}
 
 func (f Filter) in(texts ...string) bool {
 	return slices.ContainsFunc(texts, func(text string) bool { return strings.Contains(strings.ToLower(text), f.lower) })
@@ -28,7 +41,7 @@ func (f Filter) lease(owner store.Owner, id store.LeaseID) bool {
 func (f Filter) Resource(s *Scene, r *watch.Resource) bool {
 	claim := func(c *watch.Claim) bool { return f.in(s.Owner(c.Lease).Name, c.Note) }
 	return f.resource(r.Resource) || slices.ContainsFunc(r.Holders, claim) || slices.ContainsFunc(r.Waiters, claim) ||
-		f.in(s.State(r).String())
+		f.inAState && f.in(s.State(r).String())
 }
 
 // Client looks at who c is, and at what it holds and waits for.

@@ -1,6 +1,9 @@
 package view
 
-import "slices"
+import (
+	"iter"
+	"slices"
+)
 
 const columnGap = 2
 
@@ -10,34 +13,39 @@ type Grid struct {
 	wanted, given []int
 }
 
-// Draw returns the heading and the rows, within width. With marked set, the heading shows the order.
-func (g *Grid) Draw(t *Table, rows []int, marked *Order, width int) (heading Line, lines []Line) {
+// Draw yields the heading and then the rows, within width. With marked set, the heading shows
+// the order. Cells are built once to measure and once to draw, so a long table is never in memory.
+func (g *Grid) Draw(t *Table, rows []int, marked *Order, width int) iter.Seq[Line] {
 	if len(g.wanted) != len(t.Columns) {
 		g.wanted = make([]int, len(t.Columns))
 	}
-	cells := make([][]Line, len(rows)+1)
-	sorted := -1
+	titles, sorted := make([]Line, len(t.Columns)), -1
 	for i, column := range t.Columns {
-		title := Word(Faint, column.Title)
+		titles[i] = Word(Faint, column.Title)
 		if marked != nil && marked.Column == i {
-			sorted, title = i, Word(Strong, column.Title+"↑")
+			sorted, titles[i] = i, Word(Strong, column.Title+"↑")
 			if marked.Descending {
-				title = Word(Strong, column.Title+"↓")
+				titles[i] = Word(Strong, column.Title+"↓")
 			}
 		}
-		cells[0] = append(cells[0], title)
-		for n, row := range rows {
-			cells[n+1] = append(cells[n+1], column.Cell(row))
-		}
-		for _, row := range cells {
-			g.wanted[i] = max(g.wanted[i], row[i].Width())
+		g.wanted[i] = max(g.wanted[i], titles[i].Width())
+	}
+	for _, row := range rows {
+		for i := range t.Columns {
+			g.wanted[i] = max(g.wanted[i], t.Columns[i].Cell(row).Width())
 		}
 	}
 	g.share(t.Columns, sorted, width)
-	for _, row := range cells {
-		lines = append(lines, g.line(t.Columns, row).Cut(width))
+	return func(yield func(Line) bool) {
+		if !yield(g.line(t.Columns, func(i int) Line { return titles[i] }).Cut(width)) {
+			return
+		}
+		for _, row := range rows {
+			if !yield(g.line(t.Columns, func(i int) Line { return t.Columns[i].Cell(row) }).Cut(width)) {
+				return
+			}
+		}
 	}
-	return lines[0], lines[1:]
 }
 
 // share squeezes the columns, drops the least useful until the rest fit, and gives out what
@@ -76,20 +84,18 @@ func (g *Grid) share(columns []Column, sorted, width int) {
 	}
 }
 
-func (g *Grid) line(columns []Column, cells []Line) Line {
-	var line Line
-	for i, cell := range cells {
-		if g.given[i] == 0 {
+func (g *Grid) line(columns []Column, cell func(column int) Line) Line {
+	line, owed := make(Line, 0, 2*len(columns)), 0
+	for i, width := range g.given {
+		if width == 0 {
 			continue
 		}
-		if len(line) > 0 {
-			line = append(line, spaces(columnGap)...)
-		}
+		text := cell(i).Cut(width)
+		before, after := 0, width-text.Width()
 		if columns[i].Numeric {
-			line = append(line, Spread(nil, cell, g.given[i])...)
-		} else {
-			line = append(line, cell.Fit(g.given[i])...)
+			before, after = after, before
 		}
+		line, owed = append(append(line, spaces(owed+before)), text...), after+columnGap
 	}
 	return line
 }

@@ -28,26 +28,33 @@ const (
 	Alarm
 )
 
-// Line is text in one or more tones. Text gets in only through Say, so no Line holds
+// Line is text in one or more tones. Text gets in only through newSpan, so no Line holds
 // a character that a terminal would act on.
 type Line []Span
 
 // Span is a stretch of one tone.
 type Span struct {
-	Tone Tone
-	text string
+	Tone  Tone
+	text  string
+	width int
+}
+
+func newSpan(tone Tone, text string) Span {
+	if safe.IsPlain(text) {
+		return Span{tone, text, len(text)}
+	}
+	text = safe.Text(text)
+	return Span{tone, text, ansi.StringWidth(text)}
 }
 
 // Text is safe to print.
 func (s Span) Text() string { return s.text }
 
 // Say formats a line.
-func Say(tone Tone, format string, args ...any) Line {
-	return Line{{tone, safe.Text(fmt.Sprintf(format, args...))}}
-}
+func Say(tone Tone, format string, args ...any) Line { return Word(tone, fmt.Sprintf(format, args...)) }
 
 // Word is a line of just this text.
-func Word(tone Tone, text string) Line { return Say(tone, "%s", text) }
+func Word(tone Tone, text string) Line { return Line{newSpan(tone, text)} }
 
 // Join puts a faint separator between the lines that are not empty.
 func Join(separator string, lines ...Line) Line {
@@ -70,10 +77,16 @@ func (l Line) String() string {
 }
 
 // Width is in terminal cells.
-func (l Line) Width() int { return ansi.StringWidth(l.String()) }
+func (l Line) Width() int {
+	width := 0
+	for _, span := range l {
+		width += span.width
+	}
+	return width
+}
 
 // In returns l in one tone.
-func (l Line) In(tone Tone) Line { return Line{{tone, l.String()}} }
+func (l Line) In(tone Tone) Line { return Word(tone, l.String()) }
 
 // Cut shortens l to at most width, and marks the cut.
 func (l Line) Cut(width int) Line {
@@ -82,14 +95,13 @@ func (l Line) Cut(width int) Line {
 	}
 	var cut Line
 	for _, span := range l {
-		needs := ansi.StringWidth(span.text)
-		if needs >= width {
+		if span.width >= width {
 			if width < 1 {
 				break
 			}
-			return append(cut, Span{span.Tone, ansi.Truncate(span.text, width-1, "") + "…"})
+			return append(cut, newSpan(span.Tone, ansi.Truncate(span.text, width-1, "")+"…"))
 		}
-		cut, width = append(cut, span), width-needs
+		cut, width = append(cut, span), width-span.width
 	}
 	return cut
 }
@@ -97,7 +109,7 @@ func (l Line) Cut(width int) Line {
 // Fit makes l exactly width wide, with any padding on the right.
 func (l Line) Fit(width int) Line {
 	l = l.Cut(width)
-	return append(l[:len(l):len(l)], spaces(width-l.Width())...)
+	return append(l[:len(l):len(l)], spaces(width-l.Width()))
 }
 
 // Spread puts left and right at the two ends of width. Left gives way.
@@ -116,9 +128,9 @@ func (l Line) Wrap(width int) []Line {
 	indent := min(len(l.String())-len(text), width/2)
 	var lines []Line
 	for part := range strings.SplitSeq(ansi.Wrap(text, max(width-indent, 1), ""), "\n") {
-		lines = append(lines, append(spaces(indent), Span{l[len(l)-1].Tone, part}))
+		lines = append(lines, Line{spaces(indent), newSpan(l[len(l)-1].Tone, part)})
 	}
 	return lines
 }
 
-func spaces(n int) Line { return Line{{Plain, strings.Repeat(" ", max(n, 0))}} }
+func spaces(n int) Span { return newSpan(Plain, strings.Repeat(" ", max(n, 0))) }

@@ -18,6 +18,13 @@ type Scene struct {
 	Parts     Parts
 }
 
+// With returns a copy of s that has another snapshot.
+func (s *Scene) With(snapshot *watch.Snapshot) *Scene {
+	scene := *s
+	scene.Snapshot = snapshot
+	return &scene
+}
+
 // Parts are the first of those that have counted for a latch.
 type Parts struct {
 	Latch store.LatchID

@@ -116,14 +116,19 @@ func (t *Table) Arrange(f Filter, order Order) []int {
 
 // rankByText sorts only the distinct texts, which are usually few.
 func rankByText(rows []int, text func(row int) string) func(row int) int64 {
-	ranks := map[string]int64{}
+	ranks := map[string]*int64{}
+	of := make([]*int64, rows[len(rows)-1]+1)
 	for _, row := range rows {
-		ranks[text(row)] = 0
+		text := text(row)
+		if of[row] = ranks[text]; of[row] == nil {
+			of[row] = new(int64)
+			ranks[text] = of[row]
+		}
 	}
 	for rank, text := range slices.Sorted(maps.Keys(ranks)) {
-		ranks[text] = int64(rank)
+		*ranks[text] = int64(rank)
 	}
-	return func(row int) int64 { return ranks[text(row)] }
+	return func(row int) int64 { return *of[row] }
 }
 
 func ownOrder(row int) int64 { return int64(row) }

@@ -37,6 +37,9 @@ func Count(n int, noun string) string {
 }
 
 func list[T any](items []T, name func(T) string) string {
+	if len(items) == 1 {
+		return name(items[0])
+	}
 	names := make([]string, min(len(items), mostNamed))
 	for i := range names {
 		names[i] = name(items[i])
@@ -51,7 +54,7 @@ func number(n int) Line {
 	if n == 0 {
 		return none
 	}
-	return Say(Plain, "%d", n)
+	return Word(Plain, strconv.Itoa(n))
 }
 
 var none = Word(Faint, "-")

@@ -1,0 +1,68 @@
+// Package examples_test runs the short examples as their readers do.
+package examples_test
+
+import (
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+)
+
+var examples = map[string]struct {
+	prints   []string
+	anyOrder bool
+}{
+	"lock": {prints: []string{"3 pods added 20 each, and the counter is 60"}},
+	"semaphore": {prints: []string{
+		"pod-1 and pod-2 have a permit each", "pod-3 is turned away", "pod-1 gives its permit back", "pod-3 exports",
+	}},
+	"latch": {prints: []string{
+		"a partition is done", "a partition is done", "a partition is done", "pod-4 assembles the result",
+	}},
+	"rwlock": {prints: []string{
+		"pod-1 reads", "  pod-2 may read: true", "  pod-3 may write: false", "pod-3 writes", "  pod-2 may read: false",
+	}},
+	"multilock": {prints: []string{"alice has 70 and bob has 130"}},
+	"election": {anyOrder: true, prints: []string{
+		"all have resigned, and someone leads: false",
+		"pod-1 leads, and pod-4 finds the leader at pod-1:8080",
+		"pod-2 leads, and pod-4 finds the leader at pod-2:8080",
+		"pod-3 leads, and pod-4 finds the leader at pod-3:8080",
+	}},
+	"once": {prints: []string{
+		"the report for 2027-01-01 fails", "the report for 2027-01-01 is written", "the report for 2027-01-02 is written",
+	}},
+	"guard": {prints: []string{"order 7: busy, code 40960", "order 8: paid 450 cents"}},
+}
+
+func TestExamples(t *testing.T) {
+	// Each links an etcd server, which takes far longer with symbols or the race detector.
+	bin := t.TempDir()
+	build := exec.CommandContext(t.Context(), "go", "build", "-buildvcs=false", "-ldflags=-s -w", "-o", bin)
+	for name := range examples {
+		build.Args = append(build.Args, "./"+name)
+	}
+	if out, err := build.CombinedOutput(); err != nil {
+		t.Fatalf("build: %v\n%s", err, out)
+	}
+	for name, example := range examples {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			var stderr strings.Builder
+			run := exec.CommandContext(t.Context(), filepath.Join(bin, name))
+			run.Stderr = &stderr
+			out, err := run.Output()
+			if err != nil {
+				t.Fatalf("%v\n%s%s", err, out, &stderr)
+			}
+			lines := strings.Split(strings.TrimSpace(string(out)), "\n")
+			if example.anyOrder {
+				slices.Sort(lines)
+			}
+			if !slices.Equal(lines, example.prints) {
+				t.Errorf("printed %q, want %q", lines, example.prints)
+			}
+		})
+	}
+}
