@@ -16,7 +16,8 @@ const maxPeek = 256
 type batch struct {
 	writes []*write
 	keys   map[string]struct{}
-	queues map[*pool]*batchQueue
+	// queues goes by name, as a write may outlive its pool.
+	queues map[string]*batchQueue
 	// order has the queues in the order of their reads.
 	order []*batchQueue
 	// room is the operations left, and size the bytes of keys and text so far.
@@ -48,7 +49,7 @@ func (b *batch) add(w *write) bool {
 		return false
 	}
 	if w.deletes == 0 {
-		q := b.queues[w.slot.pool]
+		q := b.queues[w.slot.pool.queue]
 		if q != nil && w.opts.IfEmpty {
 			return false // Its comparison would not see the put before it.
 		}
@@ -70,10 +71,10 @@ func (b *batch) add(w *write) bool {
 
 func (b *batch) addQueue(p *pool) *batchQueue {
 	if b.queues == nil {
-		b.queues = make(map[*pool]*batchQueue, cap(b.writes))
+		b.queues = make(map[string]*batchQueue, cap(b.writes))
 	}
 	q := &batchQueue{pool: p}
-	b.queues[p] = q
+	b.queues[p.queue] = q
 	b.order = append(b.order, q)
 	b.room--
 	return q

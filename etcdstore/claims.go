@@ -32,7 +32,11 @@ func (l *lease) Remove(ctx context.Context, c store.Claim) error {
 		l.mu.Lock()
 		l.submit(w)
 		l.mu.Unlock()
-		if err = l.await(ctx, w); errors.Is(err, store.ErrNoClaim) {
+		if err = l.await(ctx, w); overQuota(err) {
+			w.resent = true
+			err = l.removeUnguarded(ctx, c.ID, w, err)
+		}
+		if errors.Is(err, store.ErrNoClaim) {
 			err = l.whyMissing(ctx, c.ID)
 			if w.resent && errors.Is(err, store.ErrNoClaim) && !isEviction(err) {
 				err = nil
@@ -152,12 +156,13 @@ func (l *lease) Claims(ctx context.Context) ([]store.Claim, error) {
 			owned = append(owned, createdAt(c.Key, revisionOf(c.Token)))
 		}
 		// Without a read in it, a transaction may be answered from a stale member.
-		resp, err := s.client.Txn(ctx).If(owned...).Then(clientv3.OpGet(l.marker(), clientv3.WithCountOnly())).Commit()
-		if err != nil {
+		resp, err := s.txn(ctx, owned, []clientv3.Op{clientv3.OpGet(l.marker(), clientv3.WithCountOnly())})
+		if err != nil && !overQuota(err) {
 			return err
 		}
+		confirmed := err == nil && resp.Succeeded
 		for _, c := range known[from:to] {
-			if toRead[c.Key] = !resp.Succeeded; resp.Succeeded {
+			if toRead[c.Key] = !confirmed; confirmed {
 				claims = append(claims, c)
 			}
 		}
@@ -204,7 +209,7 @@ func (l *lease) knownClaims() (claims []store.Claim, keys []string) {
 
 // attachedKeys returns the queue keys that etcd has on this lease.
 func (l *lease) attachedKeys(ctx context.Context) (map[string]bool, error) {
-	resp, err := l.store.client.TimeToLive(ctx, l.id, clientv3.WithAttachedKeys())
+	resp, err := l.store.timeToLive(ctx, l.id, clientv3.WithAttachedKeys())
 	if err != nil {
 		return nil, l.store.explainOn(l.id, err)
 	}

@@ -5,8 +5,6 @@ import (
 	"errors"
 	"time"
 
-	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
-
 	"github.com/coco/coco/sdk/store"
 )
 
@@ -156,7 +154,7 @@ func (l *lease) commit(ctx context.Context, b *batch) (again []*write) {
 		return b.writes
 	}
 
-	mayHaveLanded := errors.Is(err, rpctypes.ErrNoSpace)
+	mayHaveLanded := overQuota(err)
 	err = s.explainOn(l.id, err)
 	if len(b.writes) > 1 && (errors.Is(err, store.ErrRefused) || errors.Is(err, store.ErrNoLease)) {
 		for _, w := range b.writes {
@@ -173,10 +171,15 @@ func (l *lease) commit(ctx context.Context, b *batch) (again []*write) {
 // landed finishes a write that etcd has carried out. It needs mu.
 func (l *lease) landed(w *write) {
 	if own := w.slot; own != nil && l.slots.byClaim[w.claim.ID] == own {
-		if w.placement.Token == 0 {
+		// A later put of the same claim may still be on its way, and needs the slot.
+		latest := own.unsettled == w
+		if latest {
+			own.unsettled = nil
+		}
+		if w.placement.Token != 0 {
+			own.key, own.token = w.key, w.placement.Token
+		} else if latest && own.token == 0 {
 			l.slots.release(w.claim.ID)
-		} else {
-			own.key, own.token, own.unsettled = w.key, w.placement.Token, nil
 		}
 	}
 	w.finish(nil)

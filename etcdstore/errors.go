@@ -32,7 +32,7 @@ func (s *Store) explain(err error) error {
 		return nil
 	}
 	err = rpctypes.Error(err)
-	if errors.Is(err, rpctypes.ErrNoSpace) {
+	if overQuota(err) {
 		return fmt.Errorf("%w: etcd's database is over its quota (compact it, defragment it and disarm the alarm): %w",
 			store.ErrRefused, err)
 	}

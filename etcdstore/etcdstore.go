@@ -93,13 +93,13 @@ func neverTrue() clientv3.Cmp { return createdAt(rootMark, -1) }
 
 // Ping makes a linearizable read under the prefix.
 func (s *Store) Ping(ctx context.Context) error {
-	_, err := s.client.Get(ctx, string(s.keys), clientv3.WithCountOnly())
+	_, err := s.get(ctx, string(s.keys), clientv3.WithCountOnly())
 	return s.explain(err)
 }
 
 // Queue implements [store.Store].
 func (s *Store) Queue(ctx context.Context, r store.Resource) (store.Queue, error) {
-	resp, err := s.client.Get(ctx, s.keys.queue(r), clientv3.WithPrefix())
+	resp, err := s.get(ctx, s.keys.queue(r), clientv3.WithPrefix())
 	if err != nil {
 		return store.Queue{}, s.explain(err)
 	}
@@ -130,7 +130,7 @@ func (s *Store) Owners(ctx context.Context, leases []store.LeaseID) (map[store.L
 
 // RunDone implements [store.Store].
 func (s *Store) RunDone(ctx context.Context, name, run string) (bool, error) {
-	resp, err := s.client.Get(ctx, s.keys.run(name, run), clientv3.WithCountOnly())
+	resp, err := s.get(ctx, s.keys.run(name, run), clientv3.WithCountOnly())
 	if err != nil {
 		return false, s.explain(err)
 	}

@@ -15,7 +15,7 @@ import (
 
 // LeaseLeft implements [store.Inspector]. etcd counts in whole seconds.
 func (s *Store) LeaseLeft(ctx context.Context, id store.LeaseID) (time.Duration, error) {
-	life, err := s.client.TimeToLive(ctx, clientv3.LeaseID(id))
+	life, err := s.timeToLive(ctx, clientv3.LeaseID(id))
 	if err != nil {
 		return 0, s.explain(err)
 	}
@@ -31,7 +31,7 @@ func (s *Store) LatchParts(ctx context.Context, l store.Latch, limit int) ([]str
 		return nil, nil // etcd takes a limit of zero for none.
 	}
 	folder := s.keys.parts(l.ID)
-	response, err := s.client.Get(ctx, folder, clientv3.WithPrefix(), clientv3.WithKeysOnly(), clientv3.WithLimit(int64(limit)))
+	response, err := s.get(ctx, folder, clientv3.WithPrefix(), clientv3.WithKeysOnly(), clientv3.WithLimit(int64(limit)))
 	if err != nil {
 		return nil, s.explain(err)
 	}

@@ -38,7 +38,7 @@ func (s *Store) CreateLatch(ctx context.Context, name string, count int, ttl tim
 // is afterwards, or nil.
 func (s *Store) writeLatch(ctx context.Context, key string, guards []clientv3.Cmp, writes ...clientv3.Op) (*mvccpb.KeyValue, error) {
 	read := clientv3.OpGet(key)
-	resp, err := s.client.Txn(ctx).If(guards...).Then(append(writes, read)...).Else(read).Commit()
+	resp, err := s.txn(ctx, guards, append(writes, read), read)
 	if err != nil {
 		return nil, s.explain(err)
 	}

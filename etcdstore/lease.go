@@ -54,10 +54,10 @@ func (s *Store) Grant(ctx context.Context, owner store.Owner, ttl time.Duration)
 	}
 	l := &lease{store: s, id: granted.ID, record: record.ID, refreshedAt: time.Now(), lanes: map[*lane]struct{}{}}
 	value := encodeRecord(leaseRecord{versioned: currentFormat, Owner: owner, TTL: granted.TTL, StartedMS: time.Now().UnixMilli()})
-	_, err = s.client.Txn(ctx).Then(
+	_, err = s.txn(ctx, nil, []clientv3.Op{
 		clientv3.OpPut(l.marker(), value, clientv3.WithLease(l.id)),
 		clientv3.OpPut(s.keys.client(l.ID()), value, clientv3.WithLease(l.record)),
-	).Commit()
+	})
 	if err != nil {
 		// The records may have been written, and would show a loss that never was.
 		tidy, cancel := context.WithTimeout(context.WithoutCancel(ctx), 250*time.Millisecond)
@@ -78,11 +78,11 @@ func (l *lease) marker() string { return l.store.keys.marker(l.ID()) }
 func (l *lease) Renew(ctx context.Context) error {
 	s := l.store
 	s.redial()
-	kept, err := s.client.KeepAliveOnce(ctx, l.id)
+	kept, err := s.keepAlive(ctx, l.id)
 	if err != nil {
 		return s.explainOn(l.id, err)
 	}
-	read, err := s.client.Get(ctx, l.marker(), clientv3.WithCountOnly())
+	read, err := s.get(ctx, l.marker(), clientv3.WithCountOnly())
 	switch {
 	case err != nil:
 		return s.explain(err)
@@ -98,7 +98,7 @@ func (l *lease) Renew(ctx context.Context) error {
 	if time.Since(l.refreshedAt) > recordRefresh {
 		l.refreshedAt = time.Now()
 		// The record has a day in hand, so a refresh that fails can wait for the next.
-		l.chore(func(ctx context.Context) { _, _ = s.client.KeepAliveOnce(ctx, l.record) })
+		l.chore(func(ctx context.Context) { _, _ = s.keepAlive(ctx, l.record) })
 	}
 	return nil
 }
@@ -125,8 +125,8 @@ func (l *lease) RecordRun(ctx context.Context, c store.Claim, run string, keep t
 		return err
 	}
 	value := encodeRecord(runRecord{versioned: currentFormat, Token: token, AtMS: time.Now().UnixMilli()})
-	resp, err := s.client.Txn(ctx).If(createdAt(key, revisionOf(token))).
-		Then(clientv3.OpPut(s.keys.run(c.Resource.Name, run), value, clientv3.WithLease(kept.ID))).Commit()
+	resp, err := s.txn(ctx, []clientv3.Cmp{createdAt(key, revisionOf(token))},
+		[]clientv3.Op{clientv3.OpPut(s.keys.run(c.Resource.Name, run), value, clientv3.WithLease(kept.ID))})
 	if err != nil || resp.Succeeded {
 		return s.explain(err)
 	}
@@ -148,7 +148,10 @@ func (l *lease) Close(ctx context.Context, how store.Ending) error {
 		return s.revoke(ctx, l.id)
 	case store.Clean:
 		// A client record without its marker is what a loss looks like, so they go together.
-		_, err := s.client.Txn(ctx).Then(clientv3.OpDelete(l.marker()), clientv3.OpDelete(s.keys.client(l.ID()))).Commit()
+		_, err := s.txn(ctx, nil, []clientv3.Op{clientv3.OpDelete(l.marker()), clientv3.OpDelete(s.keys.client(l.ID()))})
+		if overQuota(err) {
+			return cmp.Or(s.revoke(ctx, l.record), s.revoke(ctx, l.id))
+		}
 		if err != nil {
 			return s.explain(err)
 		}

@@ -47,7 +47,7 @@ func (s *Store) follow(ctx context.Context, key string, opts []clientv3.OpOption
 func (s *Store) getWithin(ctx context.Context, key string, opts ...clientv3.OpOption) (*clientv3.GetResponse, error) {
 	ctx, cancel := context.WithTimeout(ctx, stateReadTimeout)
 	defer cancel()
-	resp, err := s.client.Get(ctx, key, opts...)
+	resp, err := s.get(ctx, key, opts...)
 	return resp, s.explain(err)
 }
 

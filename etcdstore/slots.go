@@ -7,6 +7,8 @@ import "github.com/coco/coco/sdk/store"
 type slots struct {
 	byClaim map[store.ClaimID]*slot
 	pools   map[store.Resource]*pool
+	// floor is a new pool's first number. It is above every retired key's.
+	floor int
 }
 
 // pool is the slots in one queue. It goes when none of them is in use.
@@ -25,6 +27,7 @@ type slot struct {
 	token int64
 	// unsettled is the latest put, while its outcome is not known. It links to earlier ones.
 	unsettled *write
+	retired   bool
 }
 
 func (s *slots) of(keys layout, c *store.Claim) *slot {
@@ -36,7 +39,7 @@ func (s *slots) of(keys layout, c *store.Claim) *slot {
 	}
 	p := s.pools[c.Resource]
 	if p == nil {
-		p = &pool{resource: c.Resource, queue: keys.queue(c.Resource)}
+		p = &pool{resource: c.Resource, queue: keys.queue(c.Resource), made: s.floor}
 		s.pools[c.Resource] = p
 	}
 	p.inUse++
@@ -63,7 +66,17 @@ func (s *slots) release(id store.ClaimID) {
 	p := taken.pool
 	if p.inUse--; p.inUse == 0 {
 		delete(s.pools, p.resource)
-	} else {
+	} else if !taken.retired {
 		p.free = append(p.free, taken.key)
 	}
+}
+
+// retire keeps a key from reuse, provided that the claim is known to have created it at revision.
+func (s *slots) retire(id store.ClaimID, key string, revision int64) bool {
+	own := s.byClaim[id]
+	if own == nil || own.key != key || revisionOf(own.token) != revision {
+		return false
+	}
+	own.retired, s.floor = true, max(s.floor, own.pool.made)
+	return true
 }

@@ -61,11 +61,17 @@ func (s *Store) inChunks(keys []string, do func(from, to int) error) error {
 func (s *Store) getAll(ctx context.Context, keys ...string) ([]*mvccpb.KeyValue, error) {
 	kvs := make([]*mvccpb.KeyValue, len(keys))
 	err := s.inChunks(keys, func(from, to int) error {
+		if to-from == 1 {
+			return s.getEach(ctx, keys[from:to], kvs[from:to])
+		}
 		gets := make([]clientv3.Op, 0, to-from)
 		for _, key := range keys[from:to] {
 			gets = append(gets, clientv3.OpGet(key))
 		}
-		resp, err := s.client.Txn(ctx).Then(gets...).Commit()
+		resp, err := s.txn(ctx, nil, gets)
+		if overQuota(err) {
+			return s.getEach(ctx, keys[from:to], kvs[from:to])
+		}
 		if err != nil {
 			return err
 		}
@@ -87,13 +93,16 @@ func onlyKey(r *pb.ResponseOp) *mvccpb.KeyValue {
 
 // grant starts an etcd lease of at least ttl.
 func (s *Store) grant(ctx context.Context, ttl time.Duration) (*clientv3.LeaseGrantResponse, error) {
-	resp, err := s.client.Grant(ctx, int64((ttl+time.Second-1)/time.Second))
+	resp, err := hedged(ctx, s, func(ctx context.Context) (*clientv3.LeaseGrantResponse, error) {
+		return s.client.Grant(ctx, int64((ttl+time.Second-1)/time.Second))
+	})
 	return resp, s.explain(err)
 }
 
 // revoke takes a lease that has already ended for a success.
 func (s *Store) revoke(ctx context.Context, id clientv3.LeaseID) error {
-	if _, err := s.client.Revoke(ctx, id); !errors.Is(err, rpctypes.ErrLeaseNotFound) {
+	_, err := hedged(ctx, s, func(ctx context.Context) (*clientv3.LeaseRevokeResponse, error) { return s.client.Revoke(ctx, id) })
+	if !errors.Is(err, rpctypes.ErrLeaseNotFound) {
 		return s.explain(err)
 	}
 	return nil

@@ -91,3 +91,19 @@ func TestWorkStopsInAnOutage(t *testing.T) {
 		}
 	})
 }
+
+func TestALeasesClaimsLeaveInOneChange(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := memstore.New(quiet)
+		lease, holder := grant(t, s), claimOn(store.KindLock, "job", 1)
+		is(t, enqueue(t, lease, holder), nil)
+		is(t, enqueue(t, lease, claimOn(store.KindLock, "job", 2)), nil)
+		changes := make(chan store.Change, 3)
+		go func() { _ = s.WatchQueue(t.Context(), holder.Resource, func(c store.Change) { changes <- c }) }()
+		<-changes
+		s.Revoke(store.KindLock, "job")
+		if left := (<-changes).Left; len(left) != 2 {
+			t.Errorf("%d claims left, want the holder and the waiter", len(left))
+		}
+	})
+}

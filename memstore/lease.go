@@ -2,6 +2,8 @@ package memstore
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/coco/coco/sdk/store"
@@ -54,9 +56,7 @@ func (s *Store) Owners(ctx context.Context, leases []store.LeaseID) (map[store.L
 }
 
 func (l *lease) forget() {
-	for _, n := range l.claims {
-		l.store.leave(n)
-	}
+	l.store.leave(slices.Collect(maps.Values(l.claims))...)
 	l.ended = true
 	delete(l.store.leases, l.id)
 }

@@ -81,8 +81,29 @@ func (s *Store) join(c store.Claim) (*node, error) {
 	return n, nil
 }
 
-// leave takes a claim out of its queue and off its lease.
-func (s *Store) leave(n *node) {
+// leave takes claims out of their queues and off their leases. Watchers see them go in one
+// change, or a waiter whose lease has ended could see itself at the front.
+func (s *Store) leave(nodes ...*node) {
+	var left map[store.Resource][]string
+	for _, n := range nodes {
+		s.unlink(n)
+		if r := n.claim.Resource; s.watched(r) {
+			if left == nil {
+				left = map[store.Resource][]string{}
+			}
+			left[r] = append(left[r], n.claim.Key)
+		}
+	}
+	for r, keys := range left {
+		length := 0
+		if q := s.queues[r]; q != nil {
+			length = q.length
+		}
+		s.publish(r, store.Change{Left: keys}, length)
+	}
+}
+
+func (s *Store) unlink(n *node) {
 	r := n.claim.Resource
 	q := s.queues[r]
 	if n.prev == nil {
@@ -103,7 +124,4 @@ func (s *Store) leave(n *node) {
 	}
 	delete(s.leases[n.claim.Lease].claims, n.claim.ID)
 	s.wake(topic{departure: n.claim.Ref()})
-	if s.watched(r) {
-		s.publish(r, store.Change{Left: []string{n.claim.Key}}, q.length)
-	}
 }

@@ -150,11 +150,25 @@ func (h *Hold) isOf(c *Client, r store.Resource) bool {
 // innermostClaim returns the claim of the newest live hold of this client that ctx carries.
 func (c *Client) innermostClaim(ctx context.Context) *claim {
 	for b := bindingOf(ctx); b != nil; b = b.outer {
-		if h := b.hold; h.client == c && h.claim != nil && !h.released && h.claim.lost() == nil {
-			return h.claim
+		if b.hold.liveOn(c) {
+			return b.hold.claim
 		}
 	}
 	return nil
+}
+
+// underWork reports whether ctx is under a live hold that its caller has been given.
+func (c *Client) underWork(ctx context.Context) bool {
+	for b := bindingOf(ctx); b != nil; b = b.outer {
+		if b.hold.liveOn(c) && !b.hold.gathering {
+			return true
+		}
+	}
+	return false
+}
+
+func (h *Hold) liveOn(c *Client) bool {
+	return h.client == c && h.claim != nil && !h.released && h.claim.lost() == nil
 }
 
 // holdToReenter returns the hold on r that ctx owns. A context that was cut off from the hold's

@@ -77,7 +77,7 @@ func (c *Client) once(ctx context.Context, op string, attempt func(context.Conte
 
 func (k *call) allowed() bool {
 	c := k.client
-	return c.phase == open || c.phase == draining && c.innermostClaim(k.ctx) != nil
+	return c.phase == open || c.phase == draining && c.underWork(k.ctx)
 }
 
 func (k *call) abort(cause error) {

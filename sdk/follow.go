@@ -42,7 +42,11 @@ func (q *queue) checkUp() {
 		q.forgetContention()
 		return
 	}
-	if q.waiting > 0 && time.Since(q.heardAt) >= interval {
+	silence := interval
+	if !q.synced {
+		silence = max(interval, callGrace) // A watch that is still opening must get time to.
+	}
+	if q.waiting > 0 && time.Since(q.heardAt) >= silence {
 		q.replan()
 	}
 	q.cooling.Reset(min(linger, interval))

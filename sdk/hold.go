@@ -28,6 +28,8 @@ type Hold struct {
 
 	// Guarded by client.mu.
 	released bool
+	// gathering marks a part of a multi-lock that is still waiting for its other names.
+	gathering bool
 	// lossAtRelease is the loss that Release found.
 	lossAtRelease *Loss
 	// children counts the holds that re-entered this one and are not done, with all under them.

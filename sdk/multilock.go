@@ -72,7 +72,15 @@ func (h *handle) acquireEach(ctx context.Context, wait time.Duration) (*Hold, er
 			return nil, err
 		}
 		all.parts = append(all.parts, part)
+		h.client.mu.Lock()
+		part.gathering = true
+		h.client.mu.Unlock()
 		ctx = part.Context()
+	}
+	h.client.mu.Lock()
+	defer h.client.mu.Unlock()
+	for _, part := range all.parts {
+		part.gathering = false
 	}
 	all.base = ctx
 	return all, nil

@@ -159,3 +159,16 @@ func TestCloseLeavesNoGoroutine(t *testing.T) {
 		r.OK(a.Close())
 	}
 }
+
+func TestShutdownTurnsAwayAMultiLockThatHasOnlySomeOfItsNames(t *testing.T) {
+	bubble(t, func(b *bench) {
+		b.Take(b.Pod().Lock("job"))
+		pod := b.Pod()
+		waiter := b.Line(pod.MultiLock([]string{"a", "job"}), job)
+		before := b.now()
+		b.OK(pod.Shutdown(b.Ctx))
+		b.Is(waiter.Wait(), sdk.ErrClosed)
+		b.timeIs(before)
+		rig.Equal(b.Rig, "claims on the first name", len(b.Claims(rig.Lock("a"))), 0)
+	})
+}
