@@ -1,4 +1,4 @@
-// Package testenv finds the outside programs that some tests need.
+// Package testenv finds and builds the programs that tests need. The packages below it run servers.
 package testenv
 
 import (

@@ -40,7 +40,7 @@ func describe(spans []trace.ReadOnlySpan) (lines []string) {
 		}
 		for _, a := range span.Attributes() {
 			value := a.Value.String()
-			if strings.Contains(value, "held by pod-a") {
+			if strings.Contains(value, `held by "pod-a"`) {
 				value = "pod-a"
 			}
 			line += fmt.Sprintf(" %s=%s", strings.TrimPrefix(string(a.Key), "coco."), value)

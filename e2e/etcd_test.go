@@ -1,0 +1,82 @@
+package e2e
+
+import (
+	"context"
+	"errors"
+	"testing"
+	"time"
+
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/coco/coco/etcdstore"
+	"github.com/coco/coco/internal/testenv/etcdcluster"
+	"github.com/coco/coco/sdk/store"
+)
+
+func deployEtcd(t *testing.T, members int) *deployment {
+	c := startEtcd(t, members)
+	st, err := etcdstore.New(c.Admin)
+	check(t, err)
+	// onLeader runs a fault between two moments at which the cluster is whole.
+	onLeader := func(name string, hit func(s strike, leader *etcdcluster.Member) error) fault {
+		return fault{name, func(s strike) error {
+			leader, err := c.Leader()
+			if err == nil {
+				err = hit(s, leader)
+			}
+			if err == nil {
+				_, err = c.Leader()
+			}
+			return err
+		}}
+	}
+	return &deployment{
+		kind: "etcd", servers: c.Endpoints(), store: st,
+		revoke: func(ctx context.Context, id store.LeaseID) error {
+			if _, err := c.Admin.Revoke(ctx, clientv3.LeaseID(id)); !errors.Is(err, rpctypes.ErrLeaseNotFound) {
+				return err
+			}
+			return nil
+		},
+		remove: func(ctx context.Context, claim store.Claim) error {
+			// A key is reused, and the token says which of its claims is meant.
+			same := clientv3.Compare(clientv3.CreateRevision(claim.Key), "=", claim.Token/1000)
+			_, err := c.Admin.Txn(ctx).If(same).Then(clientv3.OpDelete(claim.Key)).Commit()
+			return err
+		},
+		faults: []fault{
+			onLeader("leader killed", func(s strike, leader *etcdcluster.Member) error { return restart(s.length, leader) }),
+			onLeader("leader frozen", func(s strike, leader *etcdcluster.Member) error { return s.lasting(leader.Freeze()) }),
+			onLeader("leader cut from its peers", func(s strike, leader *etcdcluster.Member) error { return s.lasting(leader.Isolate()) }),
+			onLeader("quorum lost", func(s strike, leader *etcdcluster.Member) error {
+				var followers []*etcdcluster.Member
+				for _, m := range c.Members {
+					if m != leader {
+						followers = append(followers, m)
+					}
+				}
+				return restart(s.length/2, followers...)
+			}),
+			onLeader("full restart", func(s strike, _ *etcdcluster.Member) error { return restart(s.length/4, c.Members...) }),
+			onLeader("compaction", func(s strike, _ *etcdcluster.Member) (err error) {
+				within(patience, func() bool {
+					err = c.Compact(s.t.Context())
+					return err == nil
+				})
+				return err
+			}),
+		},
+	}
+}
+
+func restart(downtime time.Duration, members ...*etcdcluster.Member) (err error) {
+	for _, m := range members {
+		m.Kill()
+	}
+	time.Sleep(downtime)
+	for _, m := range members {
+		err = errors.Join(err, m.Start())
+	}
+	return err
+}

@@ -1,0 +1,84 @@
+package e2e
+
+import (
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/coco/coco/e2e/internal/history"
+)
+
+// mutant is a pod that is built with one safety mechanism edited out of Coco's source.
+type mutant struct {
+	file, sound, broken string
+	// fault is what the mechanism is there for. Its absence shows as one of the rules broken or,
+	// if there are none, as a stranded claim.
+	fault fault
+	rules []history.Rule
+}
+
+var mutants = map[string]mutant{
+	"deadline from the reply": {
+		"sdk/watchdog.go", "deadline := sent.Add(", "deadline := time.Now().Add(",
+		slowLastRenewal, []history.Rule{history.Exclusion, history.ToldFirst},
+	},
+	"no owner compare": {
+		"etcdstore/batch.go", "guards = append(guards, createdAt(w.key, w.deletes))",
+		"if w.deletes == 0 { guards = append(guards, createdAt(w.key, 0)) }",
+		doubledRequests, []history.Rule{history.Exclusion, history.OwnerOnly},
+	},
+	"no sweep": {"sdk/audit.go", "range strays {", "range strays[:0] {", lateRequests, nil},
+}
+
+func (m mutant) build(t *testing.T, name string) string {
+	original, err := filepath.Abs(filepath.Join("..", m.file))
+	check(t, err)
+	source, err := os.ReadFile(original)
+	check(t, err)
+	if strings.Count(string(source), m.sound) != 1 {
+		t.Fatalf("%s no longer has %q once", m.file, m.sound)
+	}
+	edited, overlay := filepath.Join(t.TempDir(), "edited.go"), filepath.Join(t.TempDir(), "overlay.json")
+	check(t, os.WriteFile(edited, []byte(strings.Replace(string(source), m.sound, m.broken, 1)), 0o600))
+	replacements, err := json.Marshal(map[string]map[string]string{"Replace": {original: edited}})
+	check(t, err)
+	check(t, os.WriteFile(overlay, replacements, 0o600))
+	return program(t, name, "e2e/internal/pod", "-overlay", overlay)
+}
+
+func TestTheCheckersCatchAMissingSafetyMechanism(t *testing.T) {
+	t.Parallel()
+	for name, m := range mutants {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			h := newHarness(t, deployEtcd(t, 1), m.build(t, name))
+			caught := func() bool {
+				if m.rules == nil {
+					return h.hasAgedClaim()
+				}
+				return slices.ContainsFunc(h.record.Since(0).Check(), func(v history.Violation) bool { return slices.Contains(m.rules, v.Rule) })
+			}
+			end := time.Now().Add(patience)
+			h.inflict([]fault{m.fault}, 1, func() bool { return !caught() && time.Now().Before(end) })
+			if m.rules == nil && len(h.strandedClaims(lease)) == 0 || m.rules != nil && !caught() {
+				t.Errorf("seed %d: no checker noticed", *seed)
+			}
+		})
+	}
+}
+
+// hasAgedClaim reports whether a claim of a job that takes milliseconds has been there for leases.
+func (h *harness) hasAgedClaim() bool {
+	claims, err := h.claims()
+	check(h.t, err)
+	for _, c := range claims {
+		if slices.Contains([]string{"a", "b", "rw", "permits"}, c.Resource.Name) && time.Since(c.Since) > 3*lease {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,174 @@
+// Package etcdcluster runs etcd with a process for each member, on loopback.
+package etcdcluster
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"time"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.uber.org/zap"
+
+	"github.com/coco/coco/internal/testenv/process"
+)
+
+// patience bounds the wait for a leader.
+const patience = 2 * time.Minute
+
+// Cluster must be stopped.
+type Cluster struct {
+	Members []*Member
+	// Admin is connected to every member.
+	Admin *clientv3.Client
+	dir   string
+}
+
+// Member is one of a cluster's processes.
+type Member struct {
+	*process.Process
+	client, peer process.Port
+	command      func() *exec.Cmd
+}
+
+// Start runs each member as program, which calls [ServeIfMember].
+func Start(program string, size int) (*Cluster, error) {
+	return start(size, func(spec memberSpec) *exec.Cmd {
+		encoded, _ := json.Marshal(spec) //nolint:errchkjson // Strings always encode.
+		cmd := exec.Command(program)
+		cmd.Env, cmd.Stderr = append(os.Environ(), memberVariable+"="+string(encoded)), os.Stderr
+		return cmd
+	})
+}
+
+// StartStock runs one member with etcd's own program. It cannot be cut from its peers.
+func StartStock(program string, flags ...string) (*Cluster, error) {
+	return start(1, func(spec memberSpec) *exec.Cmd {
+		client, peer := "http://"+spec.Client, "http://"+spec.Peer
+		return exec.Command(program, append([]string{
+			"--name", spec.Name, "--data-dir", spec.Dir, "--initial-cluster", spec.Cluster,
+			"--listen-client-urls", client, "--advertise-client-urls", client,
+			"--listen-peer-urls", peer, "--initial-advertise-peer-urls", peer,
+		}, flags...)...)
+	})
+}
+
+func start(size int, command func(memberSpec) *exec.Cmd) (_ *Cluster, err error) {
+	c := &Cluster{}
+	defer func() {
+		if err != nil {
+			c.Stop()
+		}
+	}()
+	if c.dir, err = os.MkdirTemp("", "coco-etcd-"); err != nil {
+		return nil, err
+	}
+	var peers []string
+	for i := range size {
+		client, errClient := process.ReservePort()
+		peer, errPeer := process.ReservePort()
+		name := fmt.Sprint("m", i)
+		peers = append(peers, name+"=http://"+peer.Address)
+		c.Members = append(c.Members, &Member{client: client, peer: peer, command: func() *exec.Cmd {
+			return command(memberSpec{name, filepath.Join(c.dir, name), client.Address, peer.Address, strings.Join(peers, ",")})
+		}})
+		if err := errors.Join(errClient, errPeer); err != nil {
+			return nil, err
+		}
+	}
+	for _, m := range c.Members {
+		if err := m.Start(); err != nil {
+			return nil, err
+		}
+	}
+	if c.Admin, err = Connect(c.Endpoints()...); err != nil {
+		return nil, err
+	}
+	_, err = c.Leader()
+	return c, err
+}
+
+// Connect returns a client that logs nothing.
+func Connect(endpoints ...string) (*clientv3.Client, error) {
+	return clientv3.New(clientv3.Config{Endpoints: endpoints, Logger: zap.NewNop()})
+}
+
+// Endpoints are the members' client addresses.
+func (c *Cluster) Endpoints() (endpoints []string) {
+	for _, m := range c.Members {
+		endpoints = append(endpoints, m.client.Address)
+	}
+	return endpoints
+}
+
+// Leader waits until every member serves and all agree on a leader.
+func (c *Cluster) Leader() (leader *Member, err error) {
+	for end := time.Now().Add(patience); time.Now().Before(end); time.Sleep(50 * time.Millisecond) {
+		if leader, err = c.agreedLeader(); err == nil {
+			// The admin's own reconnect back-off would outlast the outage.
+			c.Admin.ActiveConnection().ResetConnectBackoff()
+			return leader, nil
+		}
+	}
+	return nil, fmt.Errorf("etcd has no leader after %v: %w", patience, err)
+}
+
+func (c *Cluster) agreedLeader() (*Member, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+	defer cancel()
+	byID, named := map[uint64]*Member{}, map[uint64]bool{}
+	for _, m := range c.Members {
+		status, err := c.Admin.Status(ctx, m.client.Address)
+		if err != nil {
+			return nil, err
+		}
+		byID[status.Header.MemberId], named[status.Leader] = m, true
+	}
+	for id := range named {
+		if len(named) == 1 && byID[id] != nil {
+			return byID[id], nil
+		}
+	}
+	return nil, errors.New("the members name no common leader")
+}
+
+// Compact drops all history.
+func (c *Cluster) Compact(ctx context.Context) error {
+	put, err := c.Admin.Put(ctx, "compacted", "")
+	if err == nil {
+		_, err = c.Admin.Compact(ctx, put.Header.Revision, clientv3.WithCompactPhysical())
+	}
+	return err
+}
+
+// Stop kills the members and removes their data.
+func (c *Cluster) Stop() {
+	if c.Admin != nil {
+		_ = c.Admin.Close()
+	}
+	for _, m := range c.Members {
+		if m.Process != nil {
+			m.Kill()
+		}
+		m.client.Release()
+		m.peer.Release()
+	}
+	_ = os.RemoveAll(c.dir)
+}
+
+// Start runs a member that is not running, on the data that it has.
+func (m *Member) Start() (err error) {
+	m.Process, err = process.Start(m.command())
+	return err
+}
+
+// Isolate drops the raft messages to and from m until mend is called. Its clients stay attached.
+func (m *Member) Isolate() (mend func()) {
+	m.Tell(cutPeers)
+	return func() { m.Tell(mendPeers) }
+}
