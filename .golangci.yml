@@ -21,6 +21,10 @@ linters:
     - usetesting
     - wastedassign
   settings:
+    errcheck:
+      exclude-functions:
+        # Like Close, it is often deferred. A loss is logged either way.
+        - (*github.com/coco/coco/sdk.Hold).Release
     nolintlint:
       require-explanation: true
       require-specific: true

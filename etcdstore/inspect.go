@@ -27,7 +27,6 @@ const (
 
 var (
 	errInspectionLags = errors.New("the watch has fallen more than " + maxInspectionLag.String() + " behind the cluster")
-	errWatchSilent    = errors.New("the watch did not open within " + inspectTimeout.String())
 	errNewHistory     = errors.New("the cluster was replaced or restored from a backup")
 )
 
@@ -35,18 +34,15 @@ var _ store.Inspector = (*Store)(nil)
 
 // Inspect implements [store.Inspector] with one watch on the whole prefix.
 func (s *Store) Inspect(ctx context.Context, report func(store.Update)) error {
-	// Without RequireLeader, a member that is cut off would just be silent.
+	// Without RequireLeader, a member that is cut off would leave reads unanswered.
 	ctx, cancel := context.WithCancelCause(clientv3.WithRequireLeader(ctx))
 	in := &inspection{
 		store: s, report: report, records: newRecordDecoder(s.keys),
-		// A stream of its own, because an old stream keeps an auth token that may have expired.
-		watcher: clientv3.NewWatcher(s.client),
 		lagging: time.AfterFunc(maxInspectionLag, func() { cancel(errInspectionLags) }),
 	}
 	var helpers sync.WaitGroup
 	cancel(in.run(ctx, &helpers, cancel))
 	in.lagging.Stop()
-	_ = in.watcher.Close() // It reports only that the watch was cancelled.
 	helpers.Wait()
 	return s.explain(context.Cause(ctx))
 }
@@ -56,7 +52,6 @@ type inspection struct {
 	store   *Store
 	report  func(store.Update)
 	records *recordDecoder
-	watcher clientv3.Watcher
 	lagging *time.Timer
 
 	// first is the revision of the Reset, and seen the one that the watch has passed.
@@ -79,14 +74,11 @@ func (in *inspection) run(ctx context.Context, helpers *sync.WaitGroup, fail fun
 	if _, err := in.store.probe(ctx); err != nil {
 		return err
 	}
-	// The watch opens before the read, because one that starts in the past scans history.
-	impatience := time.AfterFunc(inspectTimeout, func() { fail(errWatchSilent) })
-	events := in.watcher.Watch(ctx, string(in.store.keys), clientv3.WithPrefix(), clientv3.WithCreatedNotify())
-	created, open := <-events
-	impatience.Stop()
-	if !open || created.Err() != nil {
-		return watchEnded(&created)
+	w, err := in.store.watch(ctx, string(in.store.keys), clientv3.WithPrefix())
+	if err != nil {
+		return err
 	}
+	defer w.close()
 	start, err := in.store.probe(ctx)
 	if err != nil {
 		return err
@@ -108,7 +100,7 @@ func (in *inspection) run(ctx context.Context, helpers *sync.WaitGroup, fail fun
 	})
 	for {
 		select {
-		case response, open := <-events:
+		case response, open := <-w.responses:
 			if !open || response.Err() != nil {
 				return watchEnded(&response)
 			}
@@ -119,7 +111,7 @@ func (in *inspection) run(ctx context.Context, helpers *sync.WaitGroup, fail fun
 			}
 			// Other users' writes move the revision too, and the watch does not hear of those.
 			if in.seen < in.unmet.revision {
-				if err := in.watcher.RequestProgress(ctx); err != nil {
+				if err := in.store.client.RequestProgress(w.on.ctx); err != nil {
 					return err
 				}
 			}

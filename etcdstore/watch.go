@@ -2,13 +2,10 @@ package etcdstore
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
-	"sync"
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
-	"google.golang.org/grpc/metadata"
 
 	"github.com/coco/coco/sdk/store"
 )
@@ -18,52 +15,39 @@ const watchOpenTimeout = 2 * time.Second
 
 var errWatchEnded = errors.New("etcd: the watch has ended")
 
-// streams keeps a store's watches on one gRPC stream, and moves them all to a new one when that
-// stops working. A stream stays with one member, which may freeze, and with one auth token,
-// which expires.
-type streams struct {
-	mu      sync.Mutex
-	current *stream
-}
-
-type stream struct {
-	// id goes in the metadata, by which the etcd client chooses a stream.
-	id      string
-	ctx     context.Context
-	abandon context.CancelFunc
-}
-
-func (s *streams) get() *stream {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.current == nil || s.current.ctx.Err() != nil {
-		s.current = &stream{id: rand.Text()}
-		s.current.ctx, s.current.abandon = context.WithCancel(context.Background())
-	}
-	return s.current
-}
-
 // watcher is an open watch. It must be closed.
 type watcher struct {
 	responses clientv3.WatchChan
 	close     func()
+	on        *stream
 }
 
 // watch returns once etcd has opened a watch at its present revision; read the state after that.
 // A watch from an earlier revision would wait up to 100 ms for the server's catch-up loop.
 func (s *Store) watch(ctx context.Context, key string, opts ...clientv3.OpOption) (*watcher, error) {
 	s.redial()
-	on := s.streams.get()
-	watchCtx, cancel := context.WithCancel(ctx)
-	detach := context.AfterFunc(on.ctx, cancel)
-	w := &watcher{close: func() { detach(); cancel() }}
-	// Without a leader required, a member that is cut off just goes silent.
-	watchCtx = metadata.AppendToOutgoingContext(clientv3.WithRequireLeader(watchCtx), "coco-stream", on.id)
-
-	impatience := time.AfterFunc(watchOpenTimeout, on.abandon)
-	w.responses = s.client.Watch(watchCtx, key, append(opts, clientv3.WithCreatedNotify())...)
-	_, err := w.next()
-	impatience.Stop()
+	on := s.joinStream()
+	wanted, unwanted := context.WithCancel(ctx)
+	w, opened := &watcher{close: unwanted, on: on}, make(chan error, 1)
+	// A watch that is cancelled while it opens stays on the server, so it opens whatever ctx does.
+	go func() {
+		watchCtx, cancel := context.WithCancel(on.ctx)
+		impatience := time.AfterFunc(watchOpenTimeout, on.abandon)
+		w.responses = s.client.Watch(watchCtx, key, append(opts, clientv3.WithCreatedNotify())...)
+		_, err := w.next()
+		impatience.Stop()
+		context.AfterFunc(wanted, func() {
+			cancel()
+			s.leaveStream(on)
+		})
+		opened <- err
+	}()
+	var err error
+	select {
+	case err = <-opened:
+	case <-ctx.Done():
+		err = ctx.Err()
+	}
 	if err == nil {
 		return w, nil
 	}

@@ -102,7 +102,7 @@ func TestAFullStoreRefusesOnlyNewNames(t *testing.T) {
 			c := claimOn(store.KindLock, fmt.Sprint("new", i), 5+i)
 			time.Sleep(time.Minute - 1)
 			is(t, enqueue(t, lease, c), store.ErrRefused)
-			time.Sleep(1)
+			time.Sleep(time.Nanosecond)
 			is(t, enqueue(t, lease, c), nil)
 		}
 	})

@@ -120,7 +120,7 @@ func (h *Hold) newBinding(parent context.Context) *binding {
 	b.detached = b.outer != nil && parent.Done() == nil
 	b.Context, b.cancel = context.WithCancelCause(parent)
 	if h.claim != nil && !h.released {
-		h.claim.lost()
+		_ = h.claim.lost() // A loss that this finds sets endedBy.
 	}
 	if h.endedBy != nil {
 		b.cancel(h.endedBy)

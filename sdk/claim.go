@@ -79,7 +79,7 @@ func (cl *claim) take(limit time.Duration) {
 		cl.timer = time.AfterFunc(limit, func() {
 			c.mu.Lock()
 			defer c.mu.Unlock()
-			cl.lost()
+			_ = cl.lost()
 		})
 	}
 }

@@ -165,7 +165,7 @@ func (cl *claim) release() error {
 		cl.keepRemoving(true)
 	}
 	if cl.loss != nil {
-		return nil // The caller hears of the loss, and need not wait to hear more.
+		return nil //nolint:nilerr // The caller hears of the loss, and need not wait to hear more.
 	}
 	if settled := cl.awaitSettled(releaseTime-time.Since(began), nil); !settled || cl.departure.failure != nil {
 		return unavailable(cmp.Or(cl.departure.failure, errEarlierRelease))

@@ -102,7 +102,7 @@ func WithWait(d time.Duration) Option {
 	return Option{"WithWait", anywhere, checkWait(d), func(s *settings) { s.wait = d }}
 }
 
-// WithWatchdog(false) makes a hold last one lease less the margin, as [WithMaxHold] would.
+// WithWatchdog is on by default. Off, a hold lasts one lease less the margin, as by [WithMaxHold].
 func WithWatchdog(on bool) Option {
 	return Option{"WithWatchdog", anywhere, nil, func(s *settings) { s.watchdog = on }}
 }

@@ -84,7 +84,7 @@ func TestErrIsRightAtTheDeadlineItself(t *testing.T) {
 		pod.Link.Cut()
 		b.at(lease - margin - 1)
 		b.OK(h.Err())
-		time.Sleep(1) // The client's own timer may not have run yet.
+		time.Sleep(time.Nanosecond) // The client's own timer may not have run yet.
 		b.Is(h.Err(), sdk.ErrLost)
 	})
 }

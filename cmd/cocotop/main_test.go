@@ -1,6 +1,7 @@
 package main
 
 import (
+	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -32,9 +33,7 @@ func runScripts(t *testing.T, dir string, more map[string]scriptCommand) {
 	t.Helper()
 	commands := podCommands()
 	commands["until"] = untilFileMatches
-	for name, command := range more {
-		commands[name] = command
-	}
+	maps.Copy(commands, more)
 	scripts, err := filepath.Glob(filepath.Join(dir, "*.txtar"))
 	if err != nil || len(scripts) == 0 {
 		t.Fatalf("no scripts in %s: %v", dir, err)

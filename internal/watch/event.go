@@ -91,12 +91,12 @@ func (h *history) advance(now time.Time) {
 	if h.began.IsZero() {
 		h.began = now
 	}
-	passed := now.Sub(h.began) / time.Second
-	for range min(passed, keptSeconds) {
+	passed := now.Sub(h.began).Truncate(time.Second)
+	for range min(int(passed.Seconds()), keptSeconds) {
 		h.samples = append(h.samples, h.current)
 		h.current.Grants = 0
 	}
-	h.began = h.began.Add(passed * time.Second)
+	h.began = h.began.Add(passed)
 	// Snapshots share this array, which is safe because it is only appended to.
 	h.samples = h.samples[max(len(h.samples)-keptSeconds, 0):]
 }

@@ -115,7 +115,8 @@ func (p *Picture) refreeze() {
 			merged = append(merged, q.freeze())
 		}
 	}
-	p.frozen, p.dirty = append(merged, rest...), map[store.Resource]struct{}{}
+	merged = append(merged, rest...)
+	p.frozen, p.dirty = merged, map[store.Resource]struct{}{}
 }
 
 // forget drops an empty queue. One that no snapshot has seen leaves no trace, so that names

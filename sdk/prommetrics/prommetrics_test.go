@@ -50,9 +50,9 @@ func (b *bench) ok(err error) {
 	}
 }
 
-func (b *bench) take(name string, opts ...sdk.Option) *sdk.Hold {
+func (b *bench) take(opts ...sdk.Option) *sdk.Hold {
 	b.Helper()
-	hold, err := b.Lock(name, opts...).Acquire(b.Context())
+	hold, err := b.Lock("job", opts...).Acquire(b.Context())
 	b.ok(err)
 	return hold
 }
@@ -91,7 +91,7 @@ func nothing(context.Context) error { return nil }
 
 func TestWaitsAndHolds(t *testing.T) {
 	observed(t, func(b *bench) {
-		hold := b.take("job")
+		hold := b.take()
 		b.ok(b.Lock("job").Do(hold.Context(), nothing))
 		go b.Lock("job", sdk.WithWait(time.Hour)).Do(b.Context(), nothing) //nolint:errcheck // The metrics tell.
 		b.shows(map[string]float64{"holders other lock": 1, "waiters other lock": 1, "acquisitions_total other lock ok": 2})
@@ -110,7 +110,7 @@ func TestWaitsAndHolds(t *testing.T) {
 
 func TestOutcomes(t *testing.T) {
 	observed(t, func(b *bench) {
-		hold := b.take("job")
+		hold := b.take()
 		_, _ = b.Lock("job").TryAcquire(b.Context(), time.Second)
 		deadline, cancel := context.WithTimeout(b.Context(), time.Second)
 		_, _ = b.Lock("job").Acquire(deadline)
@@ -155,7 +155,7 @@ func TestLossesStartAtZeroAndCountByReason(t *testing.T) {
 			observed(t, func(b *bench) {
 				key := "losses_total other lock " + string(reason)
 				b.shows(map[string]float64{key: 0})
-				hold := b.take("job", sdk.WithMaxHold(time.Minute))
+				hold := b.take(sdk.WithMaxHold(time.Minute))
 				lose(b)
 				<-hold.Context().Done()
 				b.shows(map[string]float64{key: 1, "holders other lock": 0})
@@ -168,7 +168,7 @@ func TestLossesStartAtZeroAndCountByReason(t *testing.T) {
 
 func TestAFailedRenewal(t *testing.T) {
 	observed(t, func(b *bench) {
-		defer b.take("job").Release()
+		defer b.take().Release()
 		b.mem.GoOffline()
 		time.Sleep(10*time.Second + time.Millisecond)
 		b.mem.GoOnline()

@@ -121,6 +121,6 @@ func (p *pod) report(e history.Event) {
 	defer p.mu.Unlock()
 	e.Pod = p.name
 	if err := p.out.Encode(e); err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 }

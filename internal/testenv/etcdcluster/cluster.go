@@ -39,7 +39,7 @@ type Member struct {
 // Start runs each member as program, which calls [ServeIfMember].
 func Start(program string, size int) (*Cluster, error) {
 	return start(size, func(spec memberSpec) *exec.Cmd {
-		encoded, _ := json.Marshal(spec) //nolint:errchkjson // Strings always encode.
+		encoded, _ := json.Marshal(spec) // Strings always encode.
 		cmd := exec.Command(program)
 		cmd.Env, cmd.Stderr = append(os.Environ(), memberVariable+"="+string(encoded)), os.Stderr
 		return cmd

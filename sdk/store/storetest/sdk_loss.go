@@ -43,9 +43,9 @@ var lossCases = []testCase{
 		pod := e.alertPod()
 		h := e.Take(pod.Lock("job"))
 		pod.Link.Down(rig.ErrInjected)
-		e.renews(pod, 2)
+		e.renews(pod)
 		pod.Link.Heal()
-		e.renews(pod, 2)
+		e.renews(pod)
 		e.OK(h.Err())
 		e.OK(h.Release())
 	}},
@@ -75,7 +75,7 @@ var lossCases = []testCase{
 		lost, kept := e.Take(pod.Lock("job")), e.Take(pod.Lock("other"))
 		e.OK(pod.Link.RemoveClaim(e.Ctx, e.Claims(job)[0]))
 		e.lostTo(lost.Context(), often, sdk.LossRemoved)
-		e.renews(pod, 2)
+		e.renews(pod)
 		e.OK(kept.Release())
 	}},
 	{name: "Release finds a loss that no renewal has", run: func(e *env) {
@@ -114,9 +114,9 @@ var lossCases = []testCase{
 	}},
 }
 
-// renews waits until an alert pod has begun n more renewals.
-func (e *env) renews(pod *rig.Pod, n int) {
+// renews waits until an alert pod has begun two more renewals, and so finished one.
+func (e *env) renews(pod *rig.Pod) {
 	e.Helper()
-	want := pod.Link.Count(rig.Renew) + n
+	want := pod.Link.Count(rig.Renew) + 2
 	e.Within(rig.Bound, "the client renews", func() bool { return pod.Link.Count(rig.Renew) >= want })
 }

@@ -191,7 +191,7 @@ var closingCases = []testCase{
 		e.Is(e.Attempt(e.Ctx, pod.Lock("other"), 0), sdk.ErrClosed)
 		e.OK(pod.Lock("job").Do(h.Context(), rig.Nothing))
 		inner := e.Held(pod.Lock("other").Acquire(h.Context()))
-		e.renews(pod, 2)
+		e.renews(pod)
 		e.OK(h.Release())
 		shutdown.Blocked()
 		e.OK(inner.Release())

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"math/rand/v2"
 	"os"
+	"slices"
 	"sync"
 	"time"
 
@@ -74,8 +75,8 @@ func (d *Demo) start() error {
 func (d *Demo) Stop() {
 	d.cancel()
 	d.running.Wait()
-	for i := len(d.cleanups) - 1; i >= 0; i-- {
-		d.cleanups[i]()
+	for _, cleanup := range slices.Backward(d.cleanups) {
+		cleanup()
 	}
 }
 

@@ -4,6 +4,7 @@ package view
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/charmbracelet/x/ansi"
@@ -109,7 +110,7 @@ func (l Line) Cut(width int) Line {
 // Fit makes l exactly width wide, with any padding on the right.
 func (l Line) Fit(width int) Line {
 	l = l.Cut(width)
-	return append(l[:len(l):len(l)], spaces(width-l.Width()))
+	return append(slices.Clip(l), spaces(width-l.Width()))
 }
 
 // Spread puts left and right at the two ends of width. Left gives way.
