@@ -8,15 +8,24 @@ PLATFORMS := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 TEST_PROGRAMS := redis-server:redis-server etcd:etcd-server promtool:prometheus initdb:postgresql
 export PATH := $(PATH)$(addprefix :,$(lastword $(wildcard /usr/lib/postgresql/*/bin)))
 
-.PHONY: demo test lint dist bench bench-cocotop screenshot
+.PHONY: demo test soak cutoffs lint dist bench bench-cocotop screenshot
 
 demo:
 	go run ./cmd/cocotop demo
 
+# Most tests wait for leases to run out, so more of them run at once than there are cores.
 test:
-	@set -e; for module in $(MODULES); do go -C $$module test -race $(TESTFLAGS) ./...; done
+	@set -e; for module in $(MODULES); do go -C $$module test -race -parallel 6 $(TESTFLAGS) ./...; done
 	@for need in $(TEST_PROGRAMS); do command -v $${need%:*} >/dev/null || \
 		echo "Left out: the tests that need $${need%:*}. To run them: apt-get install $${need#*:}"; done
+
+# STORE is one of the deployments in e2e/guarantees_test.go.
+STORE ?= etcd
+soak:
+	go test ./e2e -tags long -count 1 -timeout 30m -v -run '^TestSoak$$/^$(STORE)$$' $(TESTFLAGS)
+
+cutoffs:
+	go test ./e2e -count 1 -v -run TestACutOffHolderIsToldFirst -cutoffs 200
 
 lint: $(GOLANGCI)
 	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "run gofmt on: $$unformatted"; exit 1; }

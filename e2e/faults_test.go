@@ -83,7 +83,7 @@ func freezePod(s strike) error {
 
 func breakLinks(f proxy.Fault, reset bool) func(strike) error {
 	return func(s strike) error {
-		s.victim.setLinks(f)
+		setLinks(s.victim.links, f)
 		return s.lasting(func() {
 			for _, link := range s.victim.links {
 				if reset {

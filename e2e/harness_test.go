@@ -66,9 +66,7 @@ func newHarness(t *testing.T, d *deployment, program string) *harness {
 	h := &harness{deployment: d, t: t, program: program}
 	for i := range podCount {
 		p := &pod{index: i}
-		for _, server := range d.servers {
-			p.links = append(p.links, proxy.Start(t, server))
-		}
+		p.links, _ = linksTo(t, d.servers)
 		check(t, h.start(p))
 		t.Cleanup(p.kill)
 		h.pods = append(h.pods, p)
@@ -120,8 +118,16 @@ func (p *pod) kill() {
 	<-p.heard
 }
 
-func (p *pod) setLinks(f proxy.Fault) {
-	for _, link := range p.links {
+func linksTo(t *testing.T, servers []string) (links []*proxy.Proxy, addresses []string) {
+	for _, server := range servers {
+		link := proxy.Start(t, server)
+		links, addresses = append(links, link), append(addresses, link.Address)
+	}
+	return links, addresses
+}
+
+func setLinks(links []*proxy.Proxy, f proxy.Fault) {
+	for _, link := range links {
 		link.Set(f)
 	}
 }

@@ -33,6 +33,16 @@ func conformanceClient(t *testing.T) *clientv3.Client {
 	return client
 }
 
+func opener(client *clientv3.Client, root string) func(*testing.T, string) store.Store {
+	return func(t *testing.T, namespace string) store.Store {
+		s, err := etcdstore.New(client, etcdstore.WithPrefix(root+namespace))
+		if err != nil {
+			t.Fatal(err)
+		}
+		return s
+	}
+}
+
 func TestConformance(t *testing.T) {
 	client := conformanceClient(t)
 	root := "/coco-test/" + rand.Text() + "/"
@@ -44,13 +54,7 @@ func TestConformance(t *testing.T) {
 		}
 	})
 	t.Cleanup(func() { awaitNoGoroutines(t) })
-	open := func(t *testing.T, namespace string) store.Store {
-		s, err := etcdstore.New(client, etcdstore.WithPrefix(root+namespace))
-		if err != nil {
-			t.Fatal(err)
-		}
-		return s
-	}
+	open := opener(client, root)
 	t.Run("notifying", func(t *testing.T) {
 		t.Parallel()
 		storetest.Run(t, storetest.Config{Open: open})

@@ -38,7 +38,10 @@ type cluster struct {
 
 func startCluster(t *testing.T, configure ...func(*embed.Config)) *cluster {
 	t.Helper()
-	server := etcdtest.Start(t, configure...)
+	return clusterOf(t, etcdtest.Start(t, configure...))
+}
+
+func clusterOf(t *testing.T, server *etcdtest.Server) *cluster {
 	ctx, cancel := context.WithTimeout(t.Context(), 4*patience)
 	t.Cleanup(cancel)
 	return &cluster{t, server, ctx}

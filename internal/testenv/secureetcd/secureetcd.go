@@ -1,0 +1,82 @@
+// Package secureetcd gives tests an embedded etcd that demands a client certificate and a password.
+package secureetcd
+
+import (
+	"cmp"
+	"net/url"
+	"testing"
+
+	"go.etcd.io/etcd/client/pkg/v3/transport"
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.etcd.io/etcd/server/v3/embed"
+	"go.uber.org/zap"
+
+	"github.com/coco/coco/internal/embedded"
+	"github.com/coco/coco/internal/testenv"
+)
+
+// The users, who all have the same Password. Writer and Reader have rights under one prefix only.
+const (
+	Root, Writer, Reader = "root", "writer", "reader"
+	Password             = "s3cret-word"
+)
+
+// Server runs until its test ends.
+type Server struct {
+	// Endpoint is an https URL. CertFile is also the authority's.
+	Endpoint, CertFile, KeyFile string
+}
+
+// Start limits Writer and Reader to prefix.
+func Start(tb testing.TB, prefix string, configure ...func(*embed.Config)) *Server {
+	tb.Helper()
+	s := &Server{}
+	s.CertFile, s.KeyFile = testenv.Certificate(tb)
+	etcd, err := embedded.Start(tb.TempDir(), append(configure, func(cfg *embed.Config) {
+		cfg.ListenClientUrls = []url.URL{{Scheme: "https", Host: "127.0.0.1:0"}}
+		cfg.ClientTLSInfo = s.tls()
+		cfg.BcryptCost = 4
+	})...)
+	check(tb, err)
+	tb.Cleanup(etcd.Stop)
+	s.Endpoint = "https://" + etcd.Endpoint()
+
+	admin, ctx := s.Connect(tb, ""), tb.Context()
+	for user, right := range map[string]clientv3.PermissionType{
+		Root: clientv3.PermissionType(clientv3.PermReadWrite), Writer: clientv3.PermissionType(clientv3.PermReadWrite),
+		Reader: clientv3.PermissionType(clientv3.PermRead),
+	} {
+		_, errUser := admin.UserAdd(ctx, user, Password)
+		_, errRole := admin.RoleAdd(ctx, user)
+		_, errRight := admin.RoleGrantPermission(ctx, user, prefix, clientv3.GetPrefixRangeEnd(prefix), right)
+		_, errGrant := admin.UserGrantRole(ctx, user, user)
+		check(tb, cmp.Or(errUser, errRole, errRight, errGrant))
+	}
+	_, err = admin.AuthEnable(ctx)
+	check(tb, err)
+	return s
+}
+
+func (s *Server) tls() transport.TLSInfo {
+	return transport.TLSInfo{CertFile: s.CertFile, KeyFile: s.KeyFile, TrustedCAFile: s.CertFile, ClientCertAuth: true}
+}
+
+// Connect returns a client that is closed when the test ends.
+func (s *Server) Connect(tb testing.TB, user string) *clientv3.Client {
+	tb.Helper()
+	tlsConfig, err := s.tls().ClientConfig()
+	check(tb, err)
+	client, err := clientv3.New(clientv3.Config{
+		Endpoints: []string{s.Endpoint}, TLS: tlsConfig, Username: user, Password: Password, Logger: zap.NewNop(),
+	})
+	check(tb, err)
+	tb.Cleanup(func() { _ = client.Close() })
+	return client
+}
+
+func check(tb testing.TB, err error) {
+	tb.Helper()
+	if err != nil {
+		tb.Fatal(err)
+	}
+}
