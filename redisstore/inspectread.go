@@ -1,0 +1,92 @@
+package redisstore
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/coco/coco/sdk/store"
+)
+
+// readAll reads a page at a time, so that it holds up no client. Each record is true of some moment
+// since the call, and the messages since then bring them all up to date.
+func (s *Store) readAll(ctx context.Context) (u store.Update, err error) {
+	leases := map[store.LeaseID]store.LeaseInfo{}
+	if err := s.scan(ctx, ownersKey, func(field, record string) bool {
+		id := store.LeaseID(reply{field}.number())
+		if info, ok := decodeLease(id, record); ok {
+			leases[id] = info
+		} else {
+			u.Strays.Put = append(u.Strays.Put, store.Stray{Key: s.root + ownersKey + " " + field, Problem: "it is no lease's record"})
+		}
+		return true
+	}); err != nil {
+		return u, err
+	}
+	u.Leases.Put = slices.Collect(maps.Values(leases))
+	if u.Claims.Put, err = s.queuesOf(ctx, slices.Collect(maps.Keys(leases))...); err != nil {
+		return u, err
+	}
+	if u.Evictions.Put, err = s.evictions(ctx); err != nil {
+		return u, err
+	}
+	indexes, err := s.read(ctx, command{"ZRANGE", s.root + latchesKey, "0", "-1"}, command{"ZRANGE", s.root + lossesKey, "0", "-1"})
+	if err != nil {
+		return u, err
+	}
+	if u.Latches.Put, err = s.readLatches(ctx, indexes.at(0).texts()); err != nil {
+		return u, err
+	}
+	u.Losses.Put, err = s.readLosses(ctx, indexes.at(1).texts())
+	// A lease that was lost during these reads is live here, until its message comes.
+	u.Losses.Put = slices.DeleteFunc(u.Losses.Put, func(loss store.Loss) bool { return leases[loss.ID].ID != 0 })
+	return u, err
+}
+
+func (s *Store) readLatches(ctx context.Context, names []string) (latches []store.Latch, _ error) {
+	states, err := readEach(ctx, s, names, func(name string) command {
+		return command{"HMGET", s.root + latchDir + name, "id", "count", "left", "expires", "failure"}
+	})
+	for i, state := range states {
+		if l, ok := decodeLatch(names[i], strings.Join(state.texts(), " ")); ok {
+			latches = append(latches, l)
+		}
+	}
+	return latches, err
+}
+
+func (s *Store) readLosses(ctx context.Context, leases []string) (losses []store.Loss, _ error) {
+	records, err := readEach(ctx, s, leases, func(lease string) command { return command{"LRANGE", s.root + lossDir + lease, "0", "-1"} })
+	for i, record := range records {
+		info, ok := decodeLease(store.LeaseID(reply{leases[i]}.number()), record.at(0).text())
+		if !ok || len(record.texts()) < 2 {
+			continue
+		}
+		at := time.UnixMilli(record.at(1).number())
+		loss := store.Loss{LeaseInfo: info, NotBefore: at, NotAfter: at, ClaimsKnown: true}
+		for _, entry := range record.texts()[2:] {
+			addLostClaim(&loss, entry)
+		}
+		losses = append(losses, loss)
+	}
+	return losses, err
+}
+
+// addLostClaim reads the total weight and the smallest limit that were ahead of a claim, and its record.
+func addLostClaim(loss *store.Loss, entry string) {
+	var ahead [2]int64
+	record, _ := cutNumbers(entry, ahead[:])
+	c, ok := decodeClaim(record)
+	var load store.Load
+	load.Add(&store.Claim{Weight: int(ahead[0]), Limit: int(ahead[1])})
+	switch {
+	case !ok:
+		loss.ClaimsKnown = false
+	case c.Resource.Kind != store.KindLatch && load.Admits(&c):
+		loss.Held = append(loss.Held, c)
+	default:
+		loss.Awaited = append(loss.Awaited, c)
+	}
+}

@@ -1,0 +1,143 @@
+package redisstore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/coco/coco/sdk/store"
+)
+
+type lease struct {
+	store *Store
+	id    store.LeaseID
+	// name is the id as scripts take it.
+	name string
+	ttl  time.Duration
+	batcher
+}
+
+// Grant implements [store.Store].
+func (s *Store) Grant(ctx context.Context, owner store.Owner, ttl time.Duration) (store.Lease, error) {
+	if ttl > s.maxLease {
+		return nil, fmt.Errorf("%w: redis: a lease of %v is above the maximum of %v; raise it with redisstore.WithMaxLease "+
+			"(redis.max-lease in a configuration file) in every program that shares the prefix", store.ErrRefused, ttl, s.maxLease)
+	}
+	id, restartWait := newID(), millis(s.maxLease)
+	if s.noRestartWait {
+		restartWait = "0"
+	}
+	l := &lease{store: s, id: store.LeaseID(id), name: decimal(id), ttl: ttl}
+	record := encodeRecord(leaseRecord{Owner: owner, TTLMS: ttl.Milliseconds(), StartedMS: time.Now().UnixMilli()})
+	answer, err := s.run(ctx, leaseScript, "grant", l.name, millis(ttl), restartWait, record)
+	if err != nil {
+		return nil, err
+	}
+	if wait := time.Duration(answer.number()) * time.Millisecond; wait > 0 {
+		return nil, fmt.Errorf("redis: the server has restarted or failed over and may have forgotten holders, so nothing is granted "+
+			"for %v more; on a development server, turn this wait off with redisstore.WithoutRestartWait "+
+			"(redis.restart-wait: false in a configuration file)", wait)
+	}
+	return l, nil
+}
+
+func (l *lease) ID() store.LeaseID { return l.id }
+
+func (l *lease) act(ctx context.Context, action string, args ...string) error {
+	_, err := l.store.run(ctx, leaseScript, append([]string{action, l.name}, args...)...)
+	return err
+}
+
+func (l *lease) Renew(ctx context.Context) error { return l.act(ctx, "renew", millis(l.ttl)) }
+
+func (l *lease) RecordRun(ctx context.Context, c store.Claim, run string, keep time.Duration) error {
+	return l.act(ctx, "record run", decimal(c.ID), decimal(c.Token), runKey(c.Resource.Name, run), millis(keep))
+}
+
+func (l *lease) Close(ctx context.Context, how store.Ending) error {
+	switch how {
+	case store.Clean:
+		return l.act(ctx, "close", "clean")
+	case store.Lost:
+		return l.act(ctx, "close", "lost")
+	}
+	return nil
+}
+
+func (l *lease) Enqueue(ctx context.Context, c store.Claim, opts store.EnqueueOptions) (store.Placement, error) {
+	c.Lease = l.id
+	w := &write{ctx: ctx, action: enqueue, id: c.ID, resource: c.Resource, text: encodeClaim(&c), peek: opts.Peek}
+	if opts.IfEmpty {
+		w.action = enqueueIfEmpty
+	}
+	if err := l.submit(w); err != nil || w.answer == 0 {
+		return store.Placement{}, err
+	}
+	token := max(w.answer, -w.answer)
+	return store.Placement{Key: decimal(token), Token: token, First: w.answer < 0, Queue: w.peeked}, nil
+}
+
+func (l *lease) Remove(ctx context.Context, c store.Claim) error {
+	w := &write{ctx: ctx, action: remove, id: c.ID, resource: c.Resource}
+	if c.Token != 0 {
+		w.text = decimal(c.Token)
+	}
+	if err := l.submit(w); err != nil || w.answer == removed {
+		return err
+	}
+	evictions, err := l.store.evictions(ctx)
+	if err = errors.Join(err, l.act(ctx, "check")); err != nil {
+		return err
+	}
+	for _, e := range slices.Backward(evictions) {
+		if e.Claim == (store.ClaimRef{Lease: l.id, ID: c.ID}) {
+			return &e.Eviction
+		}
+	}
+	if w.answer == removedBefore {
+		return nil
+	}
+	return store.ErrNoClaim
+}
+
+// Claims goes by the queues themselves, so that it misses a claim that was deleted from one.
+func (l *lease) Claims(ctx context.Context) ([]store.Claim, error) {
+	claims, err := l.store.queuesOf(ctx, l.id)
+	if err == nil {
+		// If the lease is still there, no claim was missing for want of it.
+		err = l.act(ctx, "check")
+	}
+	return slices.DeleteFunc(claims, func(c store.Claim) bool { return c.Lease != l.id }), err
+}
+
+// queuesOf returns all the claims in the queues that these leases have claims in.
+func (s *Store) queuesOf(ctx context.Context, leases ...store.LeaseID) (claims []store.Claim, _ error) {
+	inUse := map[store.Resource]bool{}
+	for _, id := range leases {
+		if err := s.scan(ctx, claimsDir+decimal(id), func(_, record string) bool {
+			if c, ok := decodeClaim(record); ok {
+				inUse[c.Resource] = true
+			}
+			return true
+		}); err != nil {
+			return nil, err
+		}
+	}
+	resources := slices.Collect(maps.Keys(inUse))
+	queues, err := readEach(ctx, s, resources, func(r store.Resource) command { return command{"LRANGE", s.queueKey(r), "0", "-1"} })
+	for i, records := range queues {
+		claims = append(claims, decodeQueue(resources[i], records.texts(), 0).Claims...)
+	}
+	return claims, err
+}
+
+func (s *Store) queueKey(r store.Resource) string { return s.root + queueDir + resourceText(r) }
+
+// evictions are the last day's, oldest first.
+func (s *Store) evictions(ctx context.Context) ([]store.EvictionInfo, error) {
+	answer, err := s.read(ctx, command{"ZRANGE", s.root + evictionsKey, "0", "-1"})
+	return decodeEvictions(answer.at(0).texts()...), err
+}

@@ -1,0 +1,20 @@
+-- ARGV: the resource, the claim's key, whether to remove it, and the notice for its owner, if any.
+local queue, key, force, notice = root .. 'queue:' .. ARGV[1], ARGV[2], ARGV[3] == '1', ARGV[4]
+local problem = open()
+if problem then return problem end
+for _, record in ipairs(redis.call('LRANGE', queue, 0, -1)) do
+  if string.match(record, '^%d+') == key or '?' .. record == key then
+    redis.call('ZREMRANGEBYSCORE', root .. 'evictions', '-inf', now - DAY)
+    if notice ~= '' then
+      redis.call('ZADD', root .. 'evictions', now, notice)
+      redis.call('PEXPIRE', root .. 'evictions', DAY)
+      redis.call('PUBLISH', root .. 'evictions', notice)
+    end
+    if force then
+      redis.call('LREM', queue, 1, record)
+      redis.call('PUBLISH', queue, '-' .. key)
+    end
+    return 0
+  end
+end
+return redis.error_reply('COCO_NO_CLAIM the claim is gone')

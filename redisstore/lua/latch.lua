@@ -1,0 +1,44 @@
+-- ARGV: the action, the latch's name, its id, and the action's own arguments. The reply, like
+-- each message, is the latch's state, or is empty if there is no such latch.
+local action, name, id = ARGV[1], ARGV[2], ARGV[3]
+local key, index = root .. 'latch:' .. name, root .. 'latches'
+local latch = redis.call('HMGET', key, 'id', 'count', 'left', 'expires', 'failure')
+
+local function state() return latch[1] and table.concat(latch, ' ') or '' end
+
+local function announce()
+  redis.call('PUBLISH', key, state())
+  return state()
+end
+
+if action == 'create' and not latch[1] then
+  local problem = refuseEviction()
+  if problem then return problem end
+  readClock()
+  latch = { id, ARGV[4], ARGV[4], whole(now + ARGV[5]), '' }
+  redis.call('HSET', key, 'id', id, 'count', latch[2], 'left', latch[3], 'expires', latch[4], 'failure', '')
+  redis.call('PEXPIREAT', key, latch[4])
+  redis.call('ZREMRANGEBYSCORE', index, '-inf', '(' .. whole(now))
+  redis.call('ZADD', index, latch[4], name)
+  redis.call('PEXPIREAT', index, whole(redis.call('ZRANGE', index, -1, -1, 'WITHSCORES')[2]))
+  return announce()
+end
+if action == 'create' or action == 'read' then return state() end
+if latch[1] ~= id then return '' end
+
+if action == 'delete' then
+  redis.call('UNLINK', key)
+  redis.call('ZREM', index, name)
+  latch = {}
+  return announce()
+end
+if latch[3] == '0' or latch[5] ~= '' then return state() end
+
+if action == 'fail' then
+  latch[5] = '!' .. ARGV[4]
+  redis.call('HSET', key, 'failure', latch[5])
+  return announce()
+end
+if redis.call('HSETNX', key, 'part:' .. ARGV[4], '') == 0 then return state() end
+latch[3] = whole(redis.call('HINCRBY', key, 'left', -1))
+return announce()

@@ -1,0 +1,52 @@
+-- ARGV: the action, the lease, and the action's own arguments.
+local action, lease = ARGV[1], ARGV[2]
+local problem = open()
+if problem then return problem end
+
+if action == 'close' then
+  if redis.call('ZSCORE', root .. 'leases', lease) then endLeases({ lease }, ARGV[3] == 'lost') end
+  return 0
+end
+
+if action == 'check' then
+  return isLive(lease) and 0 or noLease()
+end
+
+if action == 'record run' then
+  local claim, token, run, keep = ARGV[3], ARGV[4], root .. ARGV[5], ARGV[6]
+  if not isLive(lease) then return noLease() end
+  local record = redis.call('HGET', root .. 'claims:' .. lease, claim)
+  if not (record and string.match(record, '^%d+') == token and redis.call('LPOS', queueOf(record), record)) then
+    return redis.error_reply('COCO_NO_CLAIM the claim is gone')
+  end
+  redis.call('SET', run, token, 'PX', keep)
+  return 0
+end
+
+problem = refuseEviction()
+if problem or action == 'ping' then return problem or 0 end
+local ttl = tonumber(ARGV[3])
+
+if action == 'renew' then
+  if not isLive(lease) then return noLease() end
+  redis.call('ZREM', root .. 'leases', lease) -- Deleting first lets a full server take the write.
+  redis.call('ZADD', root .. 'leases', now + ttl, lease)
+  return 0
+end
+
+-- A grant answers with the time left to wait, and writes only if that is 0.
+local maxLease, owner = tonumber(ARGV[4]), ARGV[5]
+local state = redis.call('HMGET', meta, 'since', 'longest')
+local longest = tonumber(state[2]) or 0
+local wait = state[1] + math.max(maxLease, longest) - now
+if maxLease > 0 and wait > 0 then return wait end
+if isLive(lease) then return 0 end
+if redis.call('EXISTS', root .. 'loss:' .. lease) == 1 then return noLease() end
+-- A user who may not publish is turned away here, and not halfway through a later script.
+redis.call('PUBLISH', root .. 'queue:', '')
+redis.call('HSET', meta, 'longest', math.max(longest, ttl), 'due', math.min(due, now + ttl))
+redis.call('ZADD', root .. 'leases', now + ttl, lease)
+redis.call('HSET', root .. 'owners', lease, owner)
+redis.call('HSET', root .. 'claims:' .. lease, 'epoch', epoch, 'batch', 0)
+redis.call('PUBLISH', root .. 'leases', '+' .. lease .. ' ' .. owner)
+return 0

@@ -1,0 +1,137 @@
+// Package redisstore keeps Coco's locks, semaphores and latches in Redis 6.2 or newer: a single
+// server, Sentinel or Cluster.
+//
+// Redis can forget. So a server that may evict keys is refused, and after a restart or a failover
+// nothing is granted until every earlier holder must have been told; see [WithMaxLease]. An old
+// master that is cut off and still answers its own clients breaks exclusion, as does a server
+// clock that jumps ahead. Where that matters, fence with the hold's token, or use etcd.
+package redisstore
+
+import (
+	"context"
+	"fmt"
+	"hash/crc32"
+	"reflect"
+	"strings"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/coco/coco/sdk"
+	"github.com/coco/coco/sdk/store"
+)
+
+const (
+	// DefaultPrefix is where keys go without [WithPrefix].
+	DefaultPrefix = "coco:lock:"
+	// DefaultMaxLease is the SDK's default lease.
+	DefaultMaxLease = 30 * time.Second
+
+	maxPrefixBytes = 1024
+)
+
+// Store is a [store.Store] on Redis. Give it to [sdk.New].
+type Store struct {
+	client redis.UniversalClient
+	options
+	// root begins every key and channel. Its hash tag keeps them all in one slot of a Cluster.
+	root string
+	hub  hub
+}
+
+var _ interface {
+	store.Store
+	store.Notifier
+	store.Inspector
+} = (*Store)(nil)
+
+// Option adjusts [New].
+type Option func(*options)
+
+type options struct {
+	prefix        string
+	maxLease      time.Duration
+	noRestartWait bool
+}
+
+// WithPrefix puts the store's keys under prefix, which may not be empty or contain braces. Stores
+// with different prefixes share nothing, even when one prefix begins with the other.
+func WithPrefix(prefix string) Option { return func(o *options) { o.prefix = prefix } }
+
+// WithMaxLease sets the longest lease that a client may ask for, and so how long nothing is granted
+// after a restart or a failover. Give every program that shares the prefix the same value.
+func WithMaxLease(d time.Duration) Option { return func(o *options) { o.maxLease = d } }
+
+// WithoutRestartWait grants at once after a restart or a failover, perhaps to a second holder. It
+// is for a development server.
+func WithoutRestartWait() Option { return func(o *options) { o.noRestartWait = true } }
+
+// New returns a store on c, and makes no call to Redis. The caller owns c, and closes it after
+// the SDK clients that use the store.
+func New(c redis.UniversalClient, opts ...Option) (*Store, error) {
+	o := options{prefix: DefaultPrefix, maxLease: DefaultMaxLease}
+	for _, opt := range opts {
+		if opt == nil {
+			return nil, invalid("an option is nil")
+		}
+		opt(&o)
+	}
+	_, ring := c.(*redis.Ring)
+	switch value := reflect.ValueOf(c); {
+	case c == nil || value.Kind() == reflect.Pointer && value.IsNil():
+		return nil, invalid("the Redis client is nil")
+	case ring:
+		return nil, invalid("a Ring moves keys to another server when one fails, which would admit a second holder")
+	case o.prefix == "" || len(o.prefix) > maxPrefixBytes:
+		return nil, invalid(fmt.Sprintf("the prefix must have 1 to %d bytes", maxPrefixBytes))
+	case strings.ContainsAny(o.prefix, "{}"):
+		return nil, invalid(fmt.Sprintf("the prefix %q contains a brace; the store adds a hash tag of its own", o.prefix))
+	case o.maxLease < time.Millisecond:
+		return nil, invalid(fmt.Sprintf("WithMaxLease: %v is less than a millisecond", o.maxLease))
+	}
+	root := fmt.Sprintf("%s{%04x}:", o.prefix, uint16(crc32.ChecksumIEEE([]byte(o.prefix))))
+	return &Store{client: c, options: o, root: root, hub: hub{client: c}}, nil
+}
+
+func invalid(problem string) error {
+	return fmt.Errorf("redisstore: create the store: %w: %s", sdk.ErrInvalidArgument, problem)
+}
+
+// Ping also refuses a server that may evict keys. It succeeds during the wait after a restart.
+func (s *Store) Ping(ctx context.Context) error {
+	_, err := s.run(ctx, leaseScript, "ping")
+	return err
+}
+
+// Queue implements [store.Store].
+func (s *Store) Queue(ctx context.Context, r store.Resource) (store.Queue, error) {
+	q, _, err := s.readQueue(ctx, r)
+	return q, err
+}
+
+// readQueue also says how long it is until some lease may expire.
+func (s *Store) readQueue(ctx context.Context, r store.Resource) (store.Queue, time.Duration, error) {
+	answer, err := s.run(ctx, queueScript, resourceText(r))
+	if err != nil {
+		return store.Queue{}, 0, err
+	}
+	return decodeQueue(r, answer.at(2).texts(), answer.at(0).number()), time.Duration(answer.at(1).number()) * time.Millisecond, nil
+}
+
+// Owners implements [store.Store].
+func (s *Store) Owners(ctx context.Context, leases []store.LeaseID) (map[store.LeaseID]store.Owner, error) {
+	records, err := readEach(ctx, s, leases, func(id store.LeaseID) command { return command{"HGET", s.root + ownersKey, decimal(id)} })
+	owners := make(map[store.LeaseID]store.Owner, len(leases))
+	for i, record := range records {
+		if info, ok := decodeLease(leases[i], record.text()); ok {
+			owners[leases[i]] = info.Owner
+		}
+	}
+	return owners, err
+}
+
+// RunDone implements [store.Store].
+func (s *Store) RunDone(ctx context.Context, name, run string) (bool, error) {
+	answer, err := s.read(ctx, command{"EXISTS", s.root + runKey(name, run)})
+	return answer.at(0).number() == 1, err
+}

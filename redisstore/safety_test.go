@@ -1,0 +1,264 @@
+package redisstore_test
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/coco/coco/internal/testenv/proxy"
+	"github.com/coco/coco/internal/testenv/redisserver"
+	"github.com/coco/coco/redisstore"
+	"github.com/coco/coco/sdk"
+	"github.com/coco/coco/sdk/store"
+)
+
+func TestNewRefusesBadArguments(t *testing.T) {
+	t.Parallel()
+	client, ring := connect(t, redis.UniversalOptions{Addrs: []string{"127.0.0.1:1"}}), redis.NewRing(&redis.RingOptions{})
+	defer ring.Close()
+	for _, c := range []struct {
+		client redis.UniversalClient
+		option redisstore.Option
+		says   string
+	}{
+		{nil, redisstore.WithoutRestartWait(), "client is nil"},
+		{(*redis.Client)(nil), redisstore.WithoutRestartWait(), "client is nil"},
+		{ring, redisstore.WithoutRestartWait(), "Ring"},
+		{client, nil, "option is nil"},
+		{client, redisstore.WithPrefix(""), "prefix"},
+		{client, redisstore.WithPrefix("a{}"), "brace"},
+		{client, redisstore.WithMaxLease(0), "WithMaxLease"},
+	} {
+		_, err := redisstore.New(c.client, c.option)
+		fails(t, err, sdk.ErrInvalidArgument, c.says)
+	}
+}
+
+func TestDefaultsRefuseWhatIsUnsafe(t *testing.T) {
+	t.Parallel()
+	server := redisserver.Start(t)
+	pod := newPod(t, newStore(t, server.Admin))
+	check(t, pod.Ping(t.Context()))
+	fails(t, attempt(t, pod.Lock("job")), sdk.ErrUnavailable, "nothing is granted for ", "s more", "WithoutRestartWait")
+	fails(t, attempt(t, pod.Lock("job", sdk.WithLease(time.Minute))), sdk.ErrUnavailable, "WithMaxLease")
+
+	check(t, server.Admin.ConfigSet(t.Context(), "maxmemory-policy", "volatile-lru").Err())
+	pod = newPod(t, eagerStore(t, server.Admin), sdk.WithWait(sdk.Forever))
+	_, errLatch := pod.Latch(t.Context(), "job", 1, time.Minute)
+	for _, err := range []error{pod.Ping(t.Context()), attempt(t, pod.Lock("job")), errLatch} {
+		fails(t, err, sdk.ErrUnavailable, "maxmemory-policy is volatile-lru", "noeviction")
+	}
+}
+
+func TestRefusalsComeAtOnce(t *testing.T) {
+	t.Parallel()
+	server := redisserver.Start(t, "user mute on >word ~* +@all resetchannels", "user elsewhere on >word ~other:* &* +@all")
+	for user, says := range map[string]string{"mute": "publish", "elsewhere": "NOPERM", "nobody": "WRONGPASS"} {
+		client := connect(t, redis.UniversalOptions{Addrs: addresses(server), Username: user, Password: "word"})
+		fails(t, attempt(t, newPod(t, eagerStore(t, client), sdk.WithWait(sdk.Forever)).Lock("job")), sdk.ErrUnavailable, says)
+	}
+	check(t, server.Admin.HSet(t.Context(), root+"meta", "v", 2).Err())
+	fails(t, newPod(t, eagerStore(t, server.Admin)).Ping(t.Context()), sdk.ErrUnavailable, "format version 2")
+}
+
+// Each way of forgetting returns a client and the loss of memory itself, which follows mark.
+var amnesias = map[string]func(*testing.T) (client redis.UniversalClient, mark, forget func()){
+	"a restart with no data": func(t *testing.T) (redis.UniversalClient, func(), func()) {
+		server := redisserver.Start(t)
+		return server.Admin, func() {}, func() { server.Kill(); check(t, server.Start()) }
+	},
+	"a restart from an old snapshot": func(t *testing.T) (redis.UniversalClient, func(), func()) {
+		server := redisserver.Start(t)
+		return server.Admin, func() { check(t, server.Admin.Save(t.Context()).Err()) }, func() { server.Kill(); check(t, server.Start()) }
+	},
+	"FLUSHALL": func(t *testing.T) (redis.UniversalClient, func(), func()) {
+		server := redisserver.Start(t)
+		return server.Admin, func() {}, func() { check(t, server.Admin.FlushAll(t.Context()).Err()) }
+	},
+	"a Sentinel failover": func(t *testing.T) (redis.UniversalClient, func(), func()) {
+		pair := redisserver.StartPair(t)
+		client := connect(t, redis.UniversalOptions{Addrs: addresses(pair.Sentinel), MasterName: redisserver.MasterName})
+		return client, func() {}, func() { check(t, pair.FailOver()) }
+	},
+	"a Cluster slot that moves": func(t *testing.T) (redis.UniversalClient, func(), func()) {
+		nodes := redisserver.StartCluster(t)
+		return connect(t, redis.UniversalOptions{Addrs: addresses(nodes...)}), func() {}, func() { moveSlot(t, nodes) }
+	},
+}
+
+func moveSlot(t *testing.T, nodes []*redisserver.Server) {
+	ctx := t.Context()
+	slot := nodes[0].Admin.ClusterKeySlot(ctx, root).Val()
+	owner := int(slot) * len(nodes) / 16384
+	from, to := nodes[owner], nodes[(owner+1)%len(nodes)]
+	fromID, toID := from.Admin.ClusterMyID(ctx).Val(), to.Admin.ClusterMyID(ctx).Val()
+	check(t, to.Admin.Do(ctx, "CLUSTER", "SETSLOT", slot, "IMPORTING", fromID).Err())
+	check(t, from.Admin.Do(ctx, "CLUSTER", "SETSLOT", slot, "MIGRATING", toID).Err())
+	for _, key := range from.Admin.ClusterGetKeysInSlot(ctx, int(slot), 1000).Val() {
+		check(t, from.Admin.Do(ctx, "MIGRATE", "127.0.0.1", to.Number, key, 0, patience.Milliseconds(), "REPLACE").Err())
+	}
+	check(t, to.Admin.Do(ctx, "CLUSTER", "SETSLOT", slot, "NODE", toID).Err())
+	check(t, from.Admin.Do(ctx, "CLUSTER", "SETSLOT", slot, "NODE", toID).Err())
+}
+
+func TestNobodyEntersUntilAForgottenHolderMustHaveBeenTold(t *testing.T) {
+	t.Parallel()
+	const lease = 3 * time.Second
+	for name, start := range amnesias {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			client, mark, forget := start(t)
+			// The successor's lease is older than the forgotten claim, and may be remembered.
+			successor := newPod(t, newStore(t, client, redisstore.WithMaxLease(lease)), sdk.WithLease(lease))
+			check(t, take(t, successor.Lock("job")).Release())
+			mark()
+			granted := time.Now()
+			holder := grant(t, eagerStore(t, client), "cut off", lease)
+			forgotten := join(t, holder, exclusive(job, 1))
+			forget()
+
+			next := take(t, successor.Lock("job"))
+			if after := time.Since(granted); after < lease {
+				t.Errorf("the successor entered %v after a lease of %v began", after, lease)
+			}
+			if next.Token() <= forgotten.Token {
+				t.Errorf("the token %d follows %d", next.Token(), forgotten.Token)
+			}
+			fails(t, holder.Renew(t.Context()), store.ErrNoLease)
+		})
+	}
+}
+
+func TestAFirstReplicaCostsNoHold(t *testing.T) {
+	t.Parallel()
+	server := redisserver.Start(t)
+	holder := grant(t, eagerStore(t, server.Admin), "holder", time.Hour)
+	replica := redisserver.Start(t, fmt.Sprint("replicaof 127.0.0.1 ", server.Number))
+	eventually(t, "the replica", func() bool { return replica.Says("master_link_status:up", "INFO", "replication") })
+	check(t, holder.Renew(t.Context()))
+	if _, err := eagerStore(t, replica.Admin).Queue(t.Context(), job); !strings.Contains(fmt.Sprint(err), "READONLY") {
+		t.Errorf("a replica answered a read with %v", err)
+	}
+}
+
+func TestAFullServerRefusesAcquisitionsAndKeepsAndReleasesHolds(t *testing.T) {
+	t.Parallel()
+	server := redisserver.Start(t)
+	s := eagerStore(t, server.Admin)
+	pod, other := newPod(t, s, sdk.WithWait(sdk.Forever)), grant(t, s, "other", time.Hour)
+	hold := take(t, pod.Lock("job"))
+	check(t, server.Admin.ConfigSet(t.Context(), "maxmemory", "1").Err())
+	fails(t, attempt(t, pod.Lock("new")), sdk.ErrUnavailable, "maxmemory")
+	check(t, other.Renew(t.Context()))
+	check(t, hold.Release())
+	check(t, other.Close(t.Context(), store.Lost))
+	check(t, server.Admin.ConfigSet(t.Context(), "maxmemory", "0").Err())
+	check(t, attempt(t, pod.Lock("job")))
+}
+
+func TestCallsReturnOnTimeThoughTheRedisClientHasNoTimeouts(t *testing.T) {
+	t.Parallel()
+	link := proxy.Start(t, redisserver.Start(t).Address)
+	pod := newPod(t, eagerStore(t, connect(t, redis.UniversalOptions{Addrs: []string{link.Address}, ReadTimeout: -1, WriteTimeout: -1})))
+	hold := take(t, pod.Lock("held"))
+	link.Set(proxy.Silent)
+	// Without this, a call that waited for the client would hang for ever.
+	defer time.AfterFunc(patience, func() { link.Set(proxy.Fault{}) }).Stop()
+	defer link.Set(proxy.Fault{})
+	ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
+	defer cancel()
+	fails(t, pod.Ping(ctx), sdk.ErrInterrupted)
+	fails(t, attempt(t, pod.Lock("job")), sdk.ErrUnavailable)
+	fails(t, hold.Release(), sdk.ErrUnavailable)
+}
+
+func TestEveryScriptMayRunTwice(t *testing.T) {
+	t.Parallel()
+	server := redisserver.Start(t)
+	client := connect(t, redis.UniversalOptions{Addrs: addresses(server)})
+	client.AddHook(hook(func(ctx context.Context, cmd redis.Cmder, send redis.ProcessHook) error {
+		if strings.HasPrefix(cmd.Name(), "eval") {
+			_ = send(ctx, cmd)
+		}
+		return send(ctx, cmd)
+	}))
+	pod := newPod(t, eagerStore(t, client))
+	for range 2 {
+		hold, err := pod.Semaphore("job", 1).TryAcquire(t.Context(), 0)
+		check(t, err)
+		check(t, hold.Release())
+	}
+	latch, err := pod.Latch(t.Context(), "job", 3, time.Minute)
+	check(t, err)
+	check(t, latch.CountDown(t.Context()))
+	if left, err := latch.Count(t.Context()); left != 2 {
+		t.Errorf("got the count %d and %v, want 2", left, err)
+	}
+	check(t, latch.Delete(t.Context()))
+	check(t, pod.Close())
+	if keys := server.Admin.Keys(t.Context(), "*").Val(); fmt.Sprint(keys) != "["+root+"meta]" {
+		t.Errorf("left in Redis: %q", keys)
+	}
+}
+
+// The first claim is written with no message, as if that were lost.
+func TestAWatchNeverShowsAClaimWithoutThoseAheadOfIt(t *testing.T) {
+	t.Parallel()
+	server := redisserver.Start(t)
+	s := eagerStore(t, server.Admin)
+	var joined, alone atomic.Bool
+	started := make(chan struct{}, 1)
+	go func() {
+		_ = s.WatchQueue(t.Context(), job, func(change store.Change) {
+			if n := len(change.Joined); n > 0 && change.Joined[n-1].ID == 2 {
+				alone.CompareAndSwap(false, n == 1 && !change.Reset && !joined.Load())
+				joined.Store(true)
+			}
+			if len(started) == 0 {
+				started <- struct{}{}
+			}
+		})
+	}()
+	<-started
+	l := grant(t, s, "holder", time.Hour)
+	unannounced := fmt.Sprintf("1 %d 1 1 1 0 0 0 8 0 lock:job", l.ID())
+	check(t, server.Admin.RPush(t.Context(), root+"queue:lock:job", unannounced).Err())
+	join(t, l, exclusive(job, 2))
+	eventually(t, "the second claim", joined.Load)
+	if alone.Load() {
+		t.Error("the second claim was reported without the first")
+	}
+}
+
+func TestForeignDataBlocksOnlyItsOwnQueue(t *testing.T) {
+	t.Parallel()
+	server := redisserver.Start(t)
+	s := eagerStore(t, server.Admin)
+	pod := newPod(t, s)
+	check(t, server.Admin.Set(t.Context(), root+"queue:lock:string", "x", 0).Err())
+	check(t, server.Admin.RPush(t.Context(), root+"queue:lock:job", "not a claim").Err())
+	fails(t, attempt(t, pod.Lock("string", sdk.WithWait(sdk.Forever))), sdk.ErrUnavailable, "WRONGTYPE")
+	fails(t, attempt(t, pod.Lock("job", sdk.WithWait(50*time.Millisecond))), sdk.ErrTimeout, "cannot be read")
+	check(t, attempt(t, pod.Lock("other")))
+
+	queue, err := s.Queue(t.Context(), job)
+	check(t, err)
+	check(t, s.Evict(t.Context(), queue.Claims[0], "junk", true))
+	check(t, take(t, pod.Lock("job")).Release())
+}
+
+func TestAClaimWhoseLeaseWasDeletedBlocksNobody(t *testing.T) {
+	t.Parallel()
+	server := redisserver.Start(t)
+	s := eagerStore(t, server.Admin)
+	l := grant(t, s, "holder", time.Hour)
+	join(t, l, exclusive(job, 1))
+	check(t, server.Admin.Del(t.Context(), fmt.Sprintf("%sclaims:%d", root, l.ID())).Err())
+	fails(t, l.Renew(t.Context()), store.ErrNoLease)
+	take(t, newPod(t, s).Lock("job"))
+}

@@ -1,0 +1,184 @@
+package redisstore
+
+import (
+	"context"
+	"embed"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/coco/coco/sdk/store"
+)
+
+//go:embed lua
+var sources embed.FS
+
+var (
+	leaseScript = script("state", "lease")
+	batchScript = script("state", "batch")
+	queueScript = script("state", "queue")
+	latchScript = script("state", "latch")
+	evictScript = script("state", "evict")
+	readScript  = script("read")
+)
+
+func script(names ...string) *redis.Script {
+	var source []byte
+	for _, name := range names {
+		part, err := sources.ReadFile("lua/" + name + ".lua")
+		if err != nil {
+			panic(err)
+		}
+		source = append(source, part...)
+	}
+	return redis.NewScript(string(source))
+}
+
+// call returns when the Redis client does, which may be long after ctx has ended.
+func (s *Store) call(ctx context.Context, script *redis.Script, args []string) (reply, error) {
+	values := make([]any, len(args))
+	for i := range args {
+		values[i] = &args[i]
+	}
+	value, err := script.Run(ctx, s.client, []string{s.root + metaKey}, values...).Result()
+	return reply{value}, explain(err)
+}
+
+// run returns when ctx ends, whatever time-outs the Redis client has.
+func (s *Store) run(ctx context.Context, script *redis.Script, args ...string) (reply, error) {
+	if err := ctx.Err(); err != nil {
+		return reply{}, explain(err)
+	}
+	var answer reply
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		answer, err = s.call(ctx, script, args)
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return answer, err
+	case <-ctx.Done():
+		return reply{}, explain(ctx.Err())
+	}
+}
+
+// command is one that only reads.
+type command []string
+
+// read has a reply for each command, all from one moment.
+func (s *Store) read(ctx context.Context, commands ...command) (reply, error) {
+	var args []string
+	for _, c := range commands {
+		args = append(append(args, strconv.Itoa(len(c))), c...)
+	}
+	return s.run(ctx, readScript, args...)
+}
+
+// pageSize bounds the work of one script, during which the server serves nobody else.
+const pageSize = 1000
+
+// readEach has a reply for each item, a page at a time.
+func readEach[T any](ctx context.Context, s *Store, items []T, ask func(T) command) (replies []reply, _ error) {
+	for page := range slices.Chunk(items, pageSize) {
+		commands := make([]command, len(page))
+		for i, item := range page {
+			commands[i] = ask(item)
+		}
+		answer, err := s.read(ctx, commands...)
+		if err != nil {
+			return nil, err
+		}
+		for i := range page {
+			replies = append(replies, answer.at(i))
+		}
+	}
+	return replies, nil
+}
+
+// scan visits each field of a hash that is there throughout, at least once, until visit says no more.
+func (s *Store) scan(ctx context.Context, key string, visit func(field, value string) (more bool)) error {
+	for cursor := "0"; ; {
+		answer, err := s.read(ctx, command{"HSCAN", s.root + key, cursor, "COUNT", strconv.Itoa(pageSize)})
+		if err != nil {
+			return err
+		}
+		for pair := range slices.Chunk(answer.at(0).at(1).texts(), 2) {
+			if !visit(pair[0], pair[1]) {
+				return nil
+			}
+		}
+		if cursor = answer.at(0).at(0).text(); cursor == "0" {
+			return nil
+		}
+	}
+}
+
+// reply is what a script returned. A part that is absent, or of another type, reads as zero.
+type reply struct{ value any }
+
+func (r reply) at(i int) reply {
+	if list, _ := r.value.([]any); i < len(list) {
+		return reply{list[i]}
+	}
+	return reply{}
+}
+
+func (r reply) text() string {
+	text, _ := r.value.(string)
+	return text
+}
+
+// number also reads one that Redis gives as text.
+func (r reply) number() int64 {
+	if n, ok := r.value.(int64); ok {
+		return n
+	}
+	n, _ := strconv.ParseInt(r.text(), 10, 64)
+	return n
+}
+
+// texts is nil unless the reply is a list.
+func (r reply) texts() []string {
+	list, isList := r.value.([]any)
+	if !isList {
+		return nil
+	}
+	texts := make([]string, len(list))
+	for i := range list {
+		texts[i] = r.at(i).text()
+	}
+	return texts
+}
+
+// clock reads the reply to TIME.
+func (r reply) clock() time.Time { return time.Unix(r.at(0).number(), 1000*r.at(1).number()) }
+
+// refusals are words of the errors that trying again does not mend. Redis 6 puts its own in front
+// of an error from within a script.
+var refusals = []string{"NOAUTH", "WRONGPASS", "NOPERM", "WRONGTYPE", "OOM ", "user executing the script", "ACL failure", "unknown command"}
+
+// explain turns an error of the Redis client into one of the store contract.
+func explain(err error) error {
+	if err == nil {
+		return nil
+	}
+	text := err.Error()
+	switch code, why, _ := strings.Cut(text, " "); {
+	case code == "COCO_NO_LEASE":
+		return store.ErrNoLease
+	case code == "COCO_NO_CLAIM":
+		return store.ErrNoClaim
+	case code == "COCO_REFUSED":
+		return fmt.Errorf("%w: redis: %s", store.ErrRefused, why)
+	case errors.Is(err, redis.ErrClosed), slices.ContainsFunc(refusals, func(word string) bool { return strings.Contains(text, word) }):
+		return fmt.Errorf("%w: redis: %w", store.ErrRefused, err)
+	}
+	return fmt.Errorf("redis: %w", err)
+}
