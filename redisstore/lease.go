@@ -24,7 +24,7 @@ type lease struct {
 func (s *Store) Grant(ctx context.Context, owner store.Owner, ttl time.Duration) (store.Lease, error) {
 	if ttl > s.maxLease {
 		return nil, fmt.Errorf("%w: redis: a lease of %v is above the maximum of %v; raise it with redisstore.WithMaxLease "+
-			"(redis.max-lease in a configuration file) in every program that shares the prefix", store.ErrRefused, ttl, s.maxLease)
+			"(redis.max-lease in a file, --redis-max-lease for cocotop) in every program that shares the prefix", store.ErrRefused, ttl, s.maxLease)
 	}
 	id, restartWait := newID(), millis(s.maxLease)
 	if s.noRestartWait {
@@ -39,7 +39,7 @@ func (s *Store) Grant(ctx context.Context, owner store.Owner, ttl time.Duration)
 	if wait := time.Duration(answer.number()) * time.Millisecond; wait > 0 {
 		return nil, fmt.Errorf("redis: the server has restarted or failed over and may have forgotten holders, so nothing is granted "+
 			"for %v more; on a development server, turn this wait off with redisstore.WithoutRestartWait "+
-			"(redis.restart-wait: false in a configuration file)", wait)
+			"(redis.restart-wait: false in a file, --redis-restart-wait=false for cocotop)", wait)
 	}
 	return l, nil
 }

@@ -15,7 +15,8 @@ const (
 	recheck = time.Second
 	// evictionRecheck is longer, because every client always watches for evictions.
 	evictionRecheck = 10 * time.Second
-	lastWords       = 50 * time.Millisecond
+	// lastWords is how long a latch that has gone is still listened to.
+	lastWords = 50 * time.Millisecond
 	// stateReadTimeout bounds the reads of a watch, whose caller sets no deadline.
 	stateReadTimeout = 5 * time.Second
 )
@@ -28,9 +29,15 @@ type follower interface {
 	hear(message string) bool
 }
 
-func (s *Store) follow(ctx context.Context, channel string, f follower) error {
+// follow gives its subscription a head start, so that nothing falls between that and the first read.
+func (s *Store) follow(ctx context.Context, channel string, headStart time.Duration, f follower) error {
 	l, stop := s.hub.listen(channel)
 	defer stop()
+	select {
+	case <-l.missed:
+	case <-time.After(headStart):
+	case <-ctx.Done():
+	}
 	for {
 		readCtx, cancel := context.WithTimeout(ctx, stateReadTimeout)
 		again, err := f.read(readCtx)
@@ -66,7 +73,7 @@ func (s *Store) follow(ctx context.Context, channel string, f follower) error {
 
 // WatchQueue implements [store.Notifier].
 func (s *Store) WatchQueue(ctx context.Context, r store.Resource, report func(store.Change)) error {
-	return s.follow(ctx, s.queueKey(r), &queueFollower{store: s, resource: r, report: report})
+	return s.follow(ctx, s.queueKey(r), recheck, &queueFollower{store: s, resource: r, report: report})
 }
 
 // queueFollower reports a claim only if it has reported the one before it. So a lost message can
@@ -133,7 +140,8 @@ func decodeChange(message string) (change store.Change, before string, ok bool) 
 
 // WatchLatch implements [store.Notifier].
 func (s *Store) WatchLatch(ctx context.Context, l store.Latch, report func(store.Latch)) error {
-	return s.follow(ctx, s.root+latchDir+l.Name, &latchFollower{s, l, report})
+	// A later read cannot make up for the last state of a latch that has gone.
+	return s.follow(ctx, s.root+latchDir+l.Name, stateReadTimeout, &latchFollower{s, l, report})
 }
 
 type latchFollower struct {
@@ -172,7 +180,7 @@ func isNewer(a, b store.Latch) bool { return a.Remaining < b.Remaining || a.Fail
 
 // WatchEvictions implements [store.Notifier].
 func (s *Store) WatchEvictions(ctx context.Context, lease store.LeaseID, report func(store.Eviction)) error {
-	return s.follow(ctx, s.root+evictionsKey, evictionFollower{s, lease, report})
+	return s.follow(ctx, s.root+evictionsKey, recheck, evictionFollower{s, lease, report})
 }
 
 type evictionFollower struct {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 
+	"github.com/coco/coco/cmd/cocotop/internal/job"
 	"github.com/coco/coco/cmd/cocotop/internal/safe"
 )
 
@@ -25,6 +26,7 @@ func (e *exitError) Error() string {
 func (e *exitError) Unwrap() error { return e.err }
 
 func main() {
+	job.GuardIfAsked()
 	err := newRootCommand().Execute()
 	exit, chosen := errors.AsType[*exitError](err)
 	if err != nil && (!chosen || exit.err != nil) {

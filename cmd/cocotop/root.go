@@ -43,6 +43,7 @@ func newRootCommand() *cobra.Command {
 		newLatchCommand(flags),
 		newDoctorCommand(flags),
 		newExporterCommand(flags),
+		newRunCommand(flags),
 		newDemoCommand(),
 		newVersionCommand(),
 	)

@@ -6,24 +6,17 @@ import (
 	"fmt"
 	"os"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"github.com/charmbracelet/x/term"
 	"github.com/spf13/pflag"
-	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	"go.etcd.io/etcd/client/pkg/v3/srv"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
-	"google.golang.org/grpc"
-	"google.golang.org/grpc/backoff"
-	"google.golang.org/grpc/status"
 
 	"github.com/coco/coco/etcdstore"
+	"github.com/coco/coco/internal/dial"
 )
-
-// maxReconnectDelay replaces gRPC's two minutes, so that the picture is back soon after etcd is.
-const maxReconnectDelay = 2 * time.Second
 
 // etcdFlags have etcdctl's names and defaults.
 type etcdFlags struct {
@@ -73,12 +66,6 @@ func (f *etcdFlags) readEnvironment() error {
 }
 
 func (f *etcdFlags) config() (*clientv3.Config, error) {
-	if err := f.readEnvironment(); err != nil {
-		return nil, err
-	}
-	if f.spec.DialTimeout <= 0 || f.spec.RequestTimeout <= 0 {
-		return nil, errors.New("--dial-timeout and --command-timeout must be above zero")
-	}
 	if err := f.resolveEndpoints(); err != nil {
 		return nil, err
 	}
@@ -142,10 +129,10 @@ func (f *etcdFlags) resolvePassword() error {
 func (f *etcdFlags) open(ctx context.Context, prefix string) (*Conn, error) {
 	cfg, err := f.config()
 	if err != nil {
-		return nil, err
+		return nil, FlagError{err}
 	}
 	endpoint := strings.Join(cfg.Endpoints, ",")
-	client, err := dial(ctx, cfg)
+	client, err := dial.Etcd(ctx, cfg)
 	if err != nil {
 		return nil, fmt.Errorf("connect to etcd at %s: %w", endpoint, err)
 	}
@@ -153,47 +140,7 @@ func (f *etcdFlags) open(ctx context.Context, prefix string) (*Conn, error) {
 	st, err := etcdstore.New(client, etcdstore.WithPrefix(prefix))
 	if err != nil {
 		closeClient()
-		return nil, err
+		return nil, FlagError{err}
 	}
 	return &Conn{Store: st, Endpoint: endpoint, Prefix: prefix, Timeout: f.spec.RequestTimeout, Close: closeClient}, nil
-}
-
-// dial returns a client that has had an answer.
-func dial(ctx context.Context, cfg *clientv3.Config) (*clientv3.Client, error) {
-	// etcd's client reports a time-out without gRPC's account of why it could not connect.
-	var lastFailure atomic.Pointer[status.Status]
-	remember := func(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn,
-		invoke grpc.UnaryInvoker, opts ...grpc.CallOption,
-	) error {
-		err := invoke(ctx, method, request, reply, conn, opts...)
-		if err != nil {
-			lastFailure.Store(status.Convert(err))
-		}
-		return err
-	}
-	reconnect := backoff.DefaultConfig
-	reconnect.MaxDelay = maxReconnectDelay
-	cfg.Logger = zap.NewNop()
-	cfg.DialOptions = []grpc.DialOption{
-		grpc.WithChainUnaryInterceptor(remember),
-		grpc.WithConnectParams(grpc.ConnectParams{Backoff: reconnect, MinConnectTimeout: cfg.DialTimeout}),
-	}
-
-	ctx, cancel := context.WithTimeout(ctx, cfg.DialTimeout)
-	defer cancel()
-	client, err := clientv3.New(*cfg)
-	if err == nil {
-		// A role that is limited to the prefix may not read this key, and that is an answer too.
-		if _, err = client.Get(ctx, "coco", clientv3.WithSerializable(), clientv3.WithCountOnly()); err == nil || errors.Is(err, rpctypes.ErrPermissionDenied) {
-			return client, nil
-		}
-		_ = client.Close()
-	}
-	if !errors.Is(err, context.DeadlineExceeded) {
-		return nil, err
-	}
-	if _, cause, found := strings.Cut(lastFailure.Load().Message(), "desc = "); found {
-		return nil, errors.New(strings.TrimPrefix(strings.Trim(cause, `"`), "transport: "))
-	}
-	return nil, fmt.Errorf("no answer within %v", cfg.DialTimeout)
 }

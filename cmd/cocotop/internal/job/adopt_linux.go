@@ -1,0 +1,14 @@
+package job
+
+import (
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// adopt has the command killed with this process, and makes its orphans children of this one. In
+// a container nobody else may reap them, and their group would never be empty.
+func adopt(attr *syscall.SysProcAttr) {
+	attr.Pdeathsig = syscall.SIGKILL
+	_ = unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+}

@@ -1,0 +1,181 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"os"
+	"os/exec"
+	"os/signal"
+	"strconv"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/coco/coco/cmd/cocotop/internal/connect"
+	"github.com/coco/coco/cmd/cocotop/internal/job"
+	"github.com/coco/coco/sdk"
+)
+
+// The first is flock's, the next three are from sysexits.h, and the last two are a shell's.
+const (
+	exitNotAcquired = 1
+	exitUsage       = 64
+	exitUnreachable = 69
+	exitLost        = 75
+	exitCannotRun   = 126
+	exitNotFound    = 127
+)
+
+var forwardedSignals = []os.Signal{syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGUSR1, syscall.SIGUSR2}
+
+func newRunCommand(connection *connect.Flags) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "run [flags] NAME -- COMMAND [ARGUMENTS]",
+		Short: "Run a command under a lock, as flock does on one machine",
+		Long: "run waits for the lock, and runs the command with COCO_TOKEN set to the fencing token.\n" +
+			"If the lock is lost, the command's process group is gone before anyone else is granted.\n\n" +
+			"The exit status is the command's, or: 1 not acquired (see -E), 64 bad usage, 69 store unreachable,\n" +
+			"75 lock lost, 126 the command cannot be run, 127 it was not found.",
+		Example: "  cocotop run -n nightly-export -- ./export.sh\n  cocotop run --once \"$(date +%F)\" report -- make report",
+	}
+	flags := addRunFlags(cmd.Flags())
+	cmd.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return &exitError{exitUsage, err} })
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		opts, err := flags.options()
+		if cmd.ArgsLenAtDash() != 1 || len(args) < 2 {
+			err = errors.New("usage: cocotop " + cmd.Use)
+		}
+		if err != nil {
+			return &exitError{exitUsage, err}
+		}
+		r := &runner{runFlags: flags, name: args[0], command: exec.Command(args[1], args[2:]...)}
+		if _, err := exec.LookPath(args[1]); err != nil {
+			return cannotRun(err)
+		}
+		conn, err := connection.Open(cmd.Context())
+		if err != nil {
+			return r.exit(err)
+		}
+		defer conn.Close()
+		client, err := sdk.New(conn.Store, sdk.WithLogger(slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))))
+		if err != nil {
+			return err
+		}
+		defer client.Close()
+		return r.exit(r.run(cmd, client, opts))
+	}
+	return cmd
+}
+
+// runner is one use of run.
+type runner struct {
+	*runFlags
+	name    string
+	command *exec.Cmd
+	started bool
+}
+
+func (r *runner) run(cmd *cobra.Command, client *sdk.Client, opts []sdk.Option) error {
+	// A signal ends the wait, and after the grant it is the command's.
+	signals, granted := make(chan os.Signal, len(forwardedSignals)), make(chan struct{})
+	for _, sig := range forwardedSignals {
+		if !signal.Ignored(sig) {
+			signal.Notify(signals, sig)
+		}
+	}
+	ctx, interrupt := context.WithCancelCause(cmd.Context())
+	defer interrupt(nil)
+	go func() {
+		select {
+		case sig := <-signals:
+			interrupt(&exitError{code: 128 + int(sig.(syscall.Signal))})
+		case <-granted:
+		case <-ctx.Done():
+		}
+	}()
+	work := func(ctx context.Context) error {
+		select {
+		case granted <- struct{}{}:
+			return r.execute(ctx, signals)
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+
+	var err error
+	switch {
+	case r.set.Changed("once"):
+		var ran bool
+		if ran, err = client.Once(ctx, r.name, r.once, work, opts...); err == nil && !ran {
+			cmd.PrintErrf("cocotop: run %q of %q is already done\n", r.once, r.name)
+		}
+	case r.set.Changed("permits"):
+		err = client.Semaphore(r.name, r.permits, opts...).Do(ctx, work)
+	case r.shared:
+		err = client.RWLock(r.name, opts...).Read().Do(ctx, work)
+	default:
+		err = client.Lock(r.name, opts...).Do(ctx, work)
+	}
+	if err != nil && ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	return err
+}
+
+// execute runs under the hold that ctx carries.
+func (r *runner) execute(ctx context.Context, signals <-chan os.Signal) error {
+	hold, _ := sdk.HoldFrom(ctx)
+	if err := hold.Err(); hold == nil || err != nil {
+		return context.Cause(ctx)
+	}
+	r.command.Stdin, r.command.Stdout, r.command.Stderr = os.Stdin, os.Stdout, os.Stderr
+	r.command.Env = append(os.Environ(), "COCO_TOKEN="+strconv.FormatInt(hold.Token(), 10))
+	r.started = true
+	// The margin is a fifth of the lease. TERM gets half of it, and KILL the rest.
+	status, err := job.Job{Cmd: r.command, Signals: signals, Grace: r.lease / 10, Held: func() bool { return hold.Err() == nil }}.Run(ctx)
+	switch {
+	case errors.Is(err, sdk.ErrLost):
+		return err
+	case err != nil:
+		return cannotRun(err)
+	case status != 0:
+		return &exitError{code: status}
+	}
+	return nil
+}
+
+func cannotRun(err error) error {
+	if errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
+		return &exitError{exitNotFound, err}
+	}
+	return &exitError{exitCannotRun, err}
+}
+
+// exit gives err its status. A loss comes first, whatever the command did.
+func (r *runner) exit(err error) error {
+	_, badFlag := errors.AsType[connect.FlagError](err)
+	loss, lost := errors.AsType[*sdk.Loss](err)
+	chosen, isChosen := errors.AsType[*exitError](err)
+	switch {
+	case err == nil:
+		return nil
+	case lost:
+		return &exitError{exitLost, fmt.Errorf("%q: %w", r.name, loss)}
+	case isChosen:
+		return chosen
+	case r.started:
+		return &exitError{exitLost, fmt.Errorf("the command succeeded, but may run again: %w", err)}
+	case errors.Is(err, sdk.ErrTimeout):
+		// A status of 0 says that a busy lock is routine, and cron mails whatever is printed.
+		if r.conflictCode == 0 {
+			return nil
+		}
+		return &exitError{int(r.conflictCode), err}
+	case badFlag, errors.Is(err, sdk.ErrInvalidKey), errors.Is(err, sdk.ErrInvalidArgument):
+		return &exitError{exitUsage, err}
+	}
+	return &exitError{exitUnreachable, err}
+}

@@ -1,0 +1,151 @@
+package config_test
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"testing"
+
+	"go.uber.org/goleak"
+
+	"github.com/coco/coco/config"
+	"github.com/coco/coco/etcdstore/etcdtest"
+	"github.com/coco/coco/internal/testenv"
+	"github.com/coco/coco/internal/testenv/process"
+	"github.com/coco/coco/internal/testenv/redisserver"
+	"github.com/coco/coco/internal/testenv/secureetcd"
+	"github.com/coco/coco/memstore"
+	"github.com/coco/coco/sdk"
+)
+
+var quiet = slog.New(slog.DiscardHandler)
+
+// A connection that a client did not close would leave its goroutines.
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+func open(t *testing.T, lines []string, opts ...config.Option) (*config.Client, error) {
+	t.Helper()
+	c, err := load(t, lockSection(lines...))
+	check(t, err)
+	return config.Open(t.Context(), c, append(opts, config.WithLogger(quiet))...)
+}
+
+func onRedis(address string, lines ...string) []string {
+	return append(lines, "store-type: redis", "redis.addresses: "+address, "redis.restart-wait: false", "redis.dial-timeout: 1m")
+}
+
+func onSecureEtcd(s *secureetcd.Server, password string) []string {
+	return []string{
+		"etcd:", "  endpoints: " + s.Endpoint, "  key-prefix: /team/", "  username: " + secureetcd.Writer, "  password: " + password,
+		"  dial-timeout: 1m", fmt.Sprintf("  tls: {ca-file: %q, cert-file: %[1]q, key-file: %q}", s.CertFile, s.KeyFile),
+	}
+}
+
+func reservePort(t *testing.T) process.Port {
+	port, err := process.ReservePort()
+	check(t, err)
+	t.Cleanup(port.Release)
+	return port
+}
+
+func TestClientsOfOneFileExcludeEachOther(t *testing.T) {
+	for name, start := range map[string]func(*testing.T) []string{
+		"etcd": func(t *testing.T) []string {
+			return []string{"etcd.endpoints: " + etcdtest.Start(t).Endpoint, "etcd.dial-timeout: 1m"}
+		},
+		"etcd with TLS and a password": func(t *testing.T) []string { return onSecureEtcd(secureetcd.Start(t, "/team/"), secureetcd.Password) },
+		"Redis with TLS and a password": func(t *testing.T) []string {
+			cert, key := testenv.Certificate(t)
+			port := reservePort(t)
+			redisserver.Start(t, "requirepass "+secret,
+				fmt.Sprintf("tls-port %d\ntls-cert-file %q\ntls-ca-cert-file %[2]q\ntls-key-file %q", port.Number, cert, key))
+			return onRedis(port.Address, "redis.password: "+secret, "redis.database: 3",
+				fmt.Sprintf("redis.tls: {ca-file: %q, cert-file: %[1]q, key-file: %q}", cert, key))
+		},
+		"Sentinel": func(t *testing.T) []string {
+			return onRedis(redisserver.StartPair(t).Sentinel.Address, "redis.master-name: "+redisserver.MasterName)
+		},
+		"one address of a Cluster": func(t *testing.T) []string { return onRedis(redisserver.StartCluster(t)[2].Address) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			lines := append(start(t), "enabled: true")
+			a, err := open(t, lines)
+			check(t, err)
+			b, err := open(t, lines)
+			check(t, err)
+			fails(t, a.Lock("job").Do(t.Context(), func(ctx context.Context) error {
+				return b.Lock("job").Do(ctx, func(context.Context) error { return nil })
+			}), sdk.ErrTimeout)
+			check(t, a.Close())
+			check(t, b.Shutdown(t.Context()))
+			check(t, b.Close())
+		})
+	}
+}
+
+func TestKeysReachTheClientAndTheStore(t *testing.T) {
+	t.Parallel()
+	client, err := open(t, []string{"enabled: true", "store-type: in-memory", "max-entries: 1", "max-key-length: 3", "lease: 50ms", "watchdog-enabled: false"})
+	check(t, err)
+	defer client.Close()
+	_, err = client.Lock("long").Acquire(t.Context())
+	fails(t, err, sdk.ErrInvalidKey)
+	fails(t, client.Lock("job", sdk.WithWait(sdk.Forever)).Do(t.Context(), func(ctx context.Context) error {
+		<-ctx.Done()
+		return nil
+	}), sdk.ErrLost)
+	_, err = client.Latch(t.Context(), "one", 1, 1<<50)
+	check(t, err)
+	_, err = client.Lock("two").Acquire(t.Context())
+	fails(t, err, sdk.ErrUnavailable)
+}
+
+func TestAGivenStoreWins(t *testing.T) {
+	t.Parallel()
+	given, lines := memstore.New(memstore.WithLogger(quiet)), []string{"enabled: true", "etcd.endpoints: " + reservePort(t).Address}
+	client, err := open(t, lines, config.WithStore(given))
+	check(t, err)
+	check(t, client.Close())
+	_, err = open(t, lines, config.WithStore(nil))
+	fails(t, err, sdk.ErrInvalidArgument, "store")
+}
+
+func TestOpenFailsWithTheCause(t *testing.T) {
+	t.Parallel()
+	nobody := reservePort(t).Address
+	for name, c := range map[string]struct {
+		lines func(*testing.T) []string
+		kind  error
+		says  string
+	}{
+		"no etcd":            {given("etcd.endpoints: " + nobody), sdk.ErrUnavailable, "connection refused"},
+		"no Redis":           {given(onRedis(nobody)...), sdk.ErrUnavailable, "connection refused"},
+		"a lease too long":   {given(onRedis(nobody, "lease: 1m")...), sdk.ErrInvalidArgument, "redis.max-lease"},
+		"a missing TLS file": {given("etcd.endpoints: "+nobody, "etcd.tls.ca-file: missing.pem"), sdk.ErrInvalidArgument, "missing.pem"},
+		"a lone password":    {given("etcd.endpoints: "+nobody, "etcd.password: "+secret), sdk.ErrInvalidArgument, "username"},
+		"etcd's password": {func(t *testing.T) []string {
+			return onSecureEtcd(secureetcd.Start(t, "/team/"), "not-"+secret)
+		}, sdk.ErrUnavailable, "authentication failed"},
+		"Redis's password": {func(t *testing.T) []string {
+			return onRedis(redisserver.Start(t, "requirepass other").Address, "redis.password: "+secret)
+		}, sdk.ErrUnavailable, "WRONGPASS"},
+		"a cache": {func(t *testing.T) []string {
+			return onRedis(redisserver.Start(t, "maxmemory-policy allkeys-lru").Address)
+		}, sdk.ErrUnavailable, "maxmemory-policy"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			_, err := open(t, append(c.lines(t), "enabled: true"))
+			fails(t, err, c.kind, c.says)
+		})
+	}
+	for _, line := range []string{"enabled: false", "store-type: in-memory"} {
+		_, err := open(t, []string{line})
+		fails(t, err, sdk.ErrInvalidArgument, "coco.lock.enabled is not true")
+	}
+}
+
+func given(lines ...string) func(*testing.T) []string {
+	return func(*testing.T) []string { return lines }
+}

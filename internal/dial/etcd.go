@@ -1,0 +1,61 @@
+// Package dial connects to servers, and names the cause when it cannot.
+package dial
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.uber.org/zap"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/status"
+)
+
+// maxReconnectDelay replaces gRPC's two minutes, so that a client is back soon after etcd is.
+const maxReconnectDelay = 2 * time.Second
+
+// Etcd returns a client that has had an answer within cfg.DialTimeout, or says why not.
+func Etcd(ctx context.Context, cfg *clientv3.Config) (*clientv3.Client, error) {
+	// etcd's client reports a time-out without gRPC's account of why it could not connect.
+	var lastFailure atomic.Pointer[status.Status]
+	remember := func(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn,
+		invoke grpc.UnaryInvoker, opts ...grpc.CallOption,
+	) error {
+		err := invoke(ctx, method, request, reply, conn, opts...)
+		if err != nil {
+			lastFailure.Store(status.Convert(err))
+		}
+		return err
+	}
+	reconnect := backoff.DefaultConfig
+	reconnect.MaxDelay = maxReconnectDelay
+	cfg.Logger = zap.NewNop()
+	cfg.DialOptions = []grpc.DialOption{
+		grpc.WithChainUnaryInterceptor(remember),
+		grpc.WithConnectParams(grpc.ConnectParams{Backoff: reconnect, MinConnectTimeout: cfg.DialTimeout}),
+	}
+
+	ctx, cancel := context.WithTimeout(ctx, cfg.DialTimeout)
+	defer cancel()
+	client, err := clientv3.New(*cfg)
+	if err == nil {
+		// A role that is limited to the prefix may not read this key, and that is an answer too.
+		if _, err = client.Get(ctx, "coco", clientv3.WithSerializable(), clientv3.WithCountOnly()); err == nil || errors.Is(err, rpctypes.ErrPermissionDenied) {
+			return client, nil
+		}
+		_ = client.Close()
+	}
+	if !errors.Is(err, context.DeadlineExceeded) {
+		return nil, err
+	}
+	if _, cause, found := strings.Cut(lastFailure.Load().Message(), "desc = "); found {
+		return nil, errors.New(strings.TrimPrefix(strings.Trim(cause, `"`), "transport: "))
+	}
+	return nil, fmt.Errorf("no answer within %v", cfg.DialTimeout)
+}

@@ -1,0 +1,39 @@
+package dial
+
+import (
+	"context"
+	"crypto/tls"
+	"fmt"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"go.etcd.io/etcd/client/pkg/v3/transport"
+)
+
+// Redis returns a client that has had an answer within the time-out, or says why not. It finds
+// out for itself whether the address is a Cluster's.
+func Redis(ctx context.Context, options redis.UniversalOptions, timeout time.Duration) (redis.UniversalClient, error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	// The store tries again by itself, and the client's own retries would hide the cause behind a time-out.
+	options.ContextTimeoutEnabled, options.MaxRetries, options.DialerRetries = true, -1, 1
+	client := redis.NewUniversalClient(&options)
+	info, err := client.InfoMap(ctx, "cluster").Result()
+	if _, isCluster := client.(*redis.ClusterClient); err == nil && (isCluster || info["Cluster"]["cluster_enabled"] != "1") {
+		return client, nil
+	}
+	_ = client.Close()
+	if err != nil {
+		return nil, err
+	}
+	return redis.NewClusterClient(options.Cluster()), nil
+}
+
+// TLS trusts the system's authorities unless caFile is given. A client certificate is optional.
+func TLS(caFile, certFile, keyFile string) (*tls.Config, error) {
+	config, err := transport.TLSInfo{TrustedCAFile: caFile, CertFile: certFile, KeyFile: keyFile}.ClientConfig()
+	if err != nil {
+		return nil, fmt.Errorf("load the TLS files: %w", err)
+	}
+	return config, nil
+}
