@@ -7,7 +7,9 @@ import (
 )
 
 var deployments = map[string]func(*testing.T) *deployment{
-	"etcd": func(t *testing.T) *deployment { return deployEtcd(t, 3) },
+	"etcd":     func(t *testing.T) *deployment { return deployEtcd(t, 3) },
+	"redis":    deployRedis,
+	"sentinel": deploySentinel,
 }
 
 func TestGuaranteesHoldUnderEveryFault(t *testing.T) {

@@ -162,3 +162,12 @@ func TestAFencedWriteInFlightNeverLandsAfterTheNextHolderEntered(t *testing.T) {
 	}
 	running.Wait()
 }
+
+func TestAHolderHearsOfARevokedLeaseWithoutARenewal(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t)
+	h := c.take(c.pod().Lock("job"))
+	c.revoke(c.claims("job")[0].Lease)
+	c.eventually("the holder is told", func() bool { return h.Context().Err() != nil })
+	c.is(context.Cause(h.Context()), sdk.ErrLost)
+}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 	"time"
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
@@ -117,8 +118,32 @@ func (s *Store) WatchLatch(ctx context.Context, l store.Latch, report func(store
 	})
 }
 
-// WatchEvictions implements [store.Notifier].
+// WatchEvictions implements [store.Notifier]. It also watches the lease, because an operator can
+// revoke one, and so can a deposed leader in the instant after it thaws.
 func (s *Store) WatchEvictions(ctx context.Context, lease store.LeaseID, report func(store.Eviction)) error {
+	ctx, fail := context.WithCancelCause(ctx)
+	var marker sync.WaitGroup
+	marker.Go(func() { fail(s.awaitLeaseEnd(ctx, lease)) })
+	fail(s.watchNotices(ctx, lease, report))
+	marker.Wait()
+	return context.Cause(ctx)
+}
+
+func (s *Store) awaitLeaseEnd(ctx context.Context, lease store.LeaseID) error {
+	return s.follow(ctx, s.keys.marker(lease), nil, func(read *clientv3.GetResponse) error {
+		if len(read.Kvs) == 0 {
+			return store.ErrNoLease
+		}
+		return nil
+	}, func(events []*clientv3.Event) error {
+		if events[len(events)-1].Type == clientv3.EventTypeDelete {
+			return store.ErrNoLease
+		}
+		return nil
+	})
+}
+
+func (s *Store) watchNotices(ctx context.Context, lease store.LeaseID, report func(store.Eviction)) error {
 	tell := func(kv *mvccpb.KeyValue) {
 		if eviction, ok := decodeEviction(kv); ok && eviction.Claim.Lease == lease {
 			report(eviction)

@@ -115,7 +115,11 @@ func (l *lease) watchEvictions() {
 	}
 	for {
 		// A refusal has been reported, and may be mended while the lease lives.
-		_ = c.keepWatching(l.active, watch)
+		if errors.Is(c.keepWatching(l.active, watch), store.ErrNoLease) {
+			c.mu.Lock()
+			l.lose(lossRevoked)
+			c.mu.Unlock()
+		}
 		if !sleep(l.active, l.terms.interval) {
 			return
 		}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -16,6 +17,7 @@ import (
 	"github.com/coco/coco/cmd/cocotop/internal/report"
 	"github.com/coco/coco/cmd/cocotop/internal/ui"
 	"github.com/coco/coco/cmd/cocotop/internal/view"
+	"github.com/coco/coco/etcdstore"
 	"github.com/coco/coco/internal/watch"
 )
 
@@ -41,7 +43,7 @@ func runDemo(cmd *cobra.Command, _ []string) error {
 	// A closed pipe is then an error, and does not kill the process before it has cleaned up.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 
-	prefix := cmd.Flag("prefix").Value.String()
+	prefix := cmp.Or(cmd.Flag("prefix").Value.String(), etcdstore.DefaultPrefix)
 	show, err := demo.Start(prefix)
 	if err != nil {
 		return err

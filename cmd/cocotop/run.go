@@ -128,8 +128,8 @@ func (r *runner) run(cmd *cobra.Command, client *sdk.Client, opts []sdk.Option) 
 // execute runs under the hold that ctx carries.
 func (r *runner) execute(ctx context.Context, signals <-chan os.Signal) error {
 	hold, _ := sdk.HoldFrom(ctx)
-	if err := hold.Err(); hold == nil || err != nil {
-		return context.Cause(ctx)
+	if err := hold.Err(); err != nil {
+		return err
 	}
 	r.command.Stdin, r.command.Stdout, r.command.Stderr = os.Stdin, os.Stdout, os.Stderr
 	r.command.Env = append(os.Environ(), "COCO_TOKEN="+strconv.FormatInt(hold.Token(), 10))

@@ -18,7 +18,8 @@ type Notifier interface {
 	// may skip states, but should not skip the last one before the latch went.
 	WatchLatch(ctx context.Context, l Latch, report func(Latch)) error
 
-	// WatchEvictions reports each eviction of a claim of the lease, at least once.
+	// WatchEvictions reports each eviction of a claim of the lease, at least once. A store whose
+	// server can end a lease before its time returns ErrNoLease as soon as it sees that.
 	WatchEvictions(ctx context.Context, lease LeaseID, report func(Eviction)) error
 }
 

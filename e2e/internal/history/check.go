@@ -35,6 +35,7 @@ const surroundings = Time(5 * time.Second)
 func (v Violation) Report(h History) string {
 	last := v.Evidence[len(v.Evidence)-1]
 	around := h.where(func(e Event) bool {
+		e.End = max(e.End, e.Start)
 		return e.during(last.Start-surroundings, last.Start) && slices.Contains([]Kind{Fault, Revoke, Delete, Amnesia, Pause}, e.Kind) ||
 			e.Name == last.Name && e.during(last.Start-surroundings/50, last.Start)
 	})

@@ -18,5 +18,6 @@ type fencedWrite func(ctx context.Context, value int64) (accepted bool, err erro
 
 // backends take the links as server=proxy, and arguments of their own.
 var backends = map[string]func(links, args []string, m *mischief) (backend, error){
-	"etcd": openEtcd,
+	"etcd":  openEtcd,
+	"redis": openRedis,
 }
