@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/coco/coco/internal/testenv"
 )
 
 var examples = map[string]struct {
@@ -64,5 +66,12 @@ func TestExamples(t *testing.T) {
 				t.Errorf("printed %q, want %q", lines, example.prints)
 			}
 		})
+	}
+}
+
+func TestAlertRules(t *testing.T) {
+	promtool := testenv.Program(t, "promtool", "prometheus")
+	if out, err := exec.Command(promtool, "test", "rules", "alerts/rules_test.yml").CombinedOutput(); err != nil {
+		t.Errorf("%v\n%s", err, out)
 	}
 }

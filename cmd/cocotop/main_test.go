@@ -1,17 +1,29 @@
 package main
 
 import (
+	"errors"
+	"fmt"
 	"maps"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
+	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
 	"github.com/rogpeppe/go-internal/testscript"
+	"golang.org/x/sys/unix"
 
+	"github.com/coco/coco/etcdstore"
 	"github.com/coco/coco/etcdstore/etcdtest"
+	"github.com/coco/coco/internal/testenv"
+	"github.com/coco/coco/internal/testenv/process"
+	"github.com/coco/coco/internal/testenv/redisserver"
+	"github.com/coco/coco/internal/testenv/secureetcd"
 )
 
 // patience bounds each wait for something that must happen, on however busy a machine.
@@ -25,27 +37,53 @@ func TestMain(m *testing.M) {
 	testscript.Main(m, map[string]func(){"cocotop": main})
 }
 
-// runScripts runs each script in dir against an etcd of its own, which ETCDCTL_ENDPOINTS names.
-// Scripts have the commands of podCommands, those in more, and this one:
+// backend starts a server, and returns pods on it and the variables that scripts need. $STORE is
+// the flag that names the server.
+type backend func(*testing.T) (_ *pods, variables []string)
+
+func onEtcd(t *testing.T) (*pods, []string) {
+	server := etcdtest.Start(t)
+	return etcdPods(t, server.Client), []string{"ETCDCTL_ENDPOINTS=" + server.Endpoint, "STORE=--endpoints=" + server.Endpoint}
+}
+
+func onSecureEtcd(t *testing.T) (*pods, []string) {
+	server := secureetcd.Start(t, etcdstore.DefaultPrefix)
+	stranger, _ := testenv.Certificate(t)
+	return etcdPods(t, server.Connect(t, secureetcd.Writer)), []string{
+		"ETCDCTL_ENDPOINTS=" + server.Endpoint, "ETCDCTL_CACERT=" + server.CertFile, "ETCDCTL_CERT=" + server.CertFile,
+		"ETCDCTL_KEY=" + server.KeyFile, "PASSWORD=" + secureetcd.Password, "STRANGER=" + stranger,
+	}
+}
+
+func onRedis(t *testing.T) (*pods, []string) {
+	server := redisserver.Start(t, "user reader on >s3cret-word ~coco:* &* +@read +@connection +psubscribe +eval +evalsha +info +time")
+	return redisPods(t, server.Admin), []string{"STORE=--redis=redis://" + server.Address, "ADDRESS=" + server.Address}
+}
+
+// runScripts runs each script in dir against a server of its own. Nothing listens at $NOBODY.
+// Scripts have the commands of podCommands, and these:
 //
 //	until FILE PATTERN    wait until the file matches
-func runScripts(t *testing.T, dir string, more map[string]scriptCommand) {
+//	gone FILE             wait until the process whose id is in the file has ended
+//	signal FILE NAME      send that process a signal
+//	status CODE COMMAND   run a command that must exit with the code
+func runScripts(t *testing.T, dir string, start backend) {
 	t.Helper()
+	t.Parallel()
 	commands := podCommands()
-	commands["until"] = untilFileMatches
-	maps.Copy(commands, more)
-	scripts, err := filepath.Glob(filepath.Join(dir, "*.txtar"))
-	if err != nil || len(scripts) == 0 {
-		t.Fatalf("no scripts in %s: %v", dir, err)
-	}
-	testscript.RunT(scriptT{t}, testscript.Params{Files: scripts, Cmds: commands, RequireExplicitExec: true, Setup: func(env *testscript.Env) error {
-		t := env.T().(scriptT).T
-		server := etcdtest.Start(t)
-		env.Values[podsKey{}] = newPods(t, server.Client)
-		env.Vars = append(env.Vars, quickExit, "ETCDCTL_ENDPOINTS="+server.Endpoint,
-			"ETCDCTL_DIAL_TIMEOUT="+patience.String(), "ETCDCTL_COMMAND_TIMEOUT="+patience.String())
-		return nil
-	}})
+	maps.Copy(commands, map[string]scriptCommand{"until": untilFileMatches, "gone": untilGone, "signal": sendSignal, "status": exitsWith})
+	testscript.RunT(scriptT{t}, testscript.Params{Dir: filepath.Join("testdata", dir), Cmds: commands, RequireExplicitExec: true,
+		Setup: func(env *testscript.Env) error {
+			t := env.T().(scriptT).T
+			pods, variables := start(t)
+			nobody, err := process.ReservePort()
+			t.Cleanup(nobody.Release)
+			env.Values[podsKey{}] = pods
+			env.Vars = slices.Concat(env.Vars, variables, []string{
+				quickExit, "NOBODY=" + nobody.Address, "ETCDCTL_DIAL_TIMEOUT=" + patience.String(), "ETCDCTL_COMMAND_TIMEOUT=" + patience.String(),
+			})
+			return err
+		}})
 }
 
 type scriptCommand = func(ts *testscript.TestScript, negated bool, args []string)
@@ -83,7 +121,43 @@ func eventually(holds func() bool) bool {
 	return true
 }
 
-func TestCommands(t *testing.T) {
-	t.Parallel()
-	runScripts(t, "testdata/commands", nil)
+func processIn(ts *testscript.TestScript, file string) int {
+	untilFileMatches(ts, false, []string{file, `^\d+\n`})
+	pid, err := strconv.Atoi(strings.TrimSpace(ts.ReadFile(file)))
+	ts.Check(err)
+	return pid
 }
+
+// untilGone takes a zombie for gone: in a container, nobody may reap an orphan.
+func untilGone(ts *testscript.TestScript, _ bool, args []string) {
+	pid := processIn(ts, args[0])
+	if !eventually(func() bool {
+		stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
+		return syscall.Kill(pid, 0) != nil || strings.Contains(string(stat), ") Z ")
+	}) {
+		ts.Fatalf("the process in %s still runs", args[0])
+	}
+}
+
+func sendSignal(ts *testscript.TestScript, _ bool, args []string) {
+	ts.Check(syscall.Kill(processIn(ts, args[0]), unix.SignalNum("SIG"+args[1])))
+}
+
+func exitsWith(ts *testscript.TestScript, _ bool, args []string) {
+	exit, _ := errors.AsType[*exec.ExitError](ts.Exec(args[1], args[2:]...))
+	if exit == nil || strconv.Itoa(exit.ExitCode()) != args[0] {
+		ts.Fatalf("got %v, want the status %s", exit, args[0])
+	}
+}
+
+func TestCommandsOnEtcd(t *testing.T) { runScripts(t, "commands", onEtcd) }
+
+func TestCommandsOnRedis(t *testing.T) { runScripts(t, "commands", onRedis) }
+
+func TestEtcd(t *testing.T) { runScripts(t, "etcd", onEtcd) }
+
+func TestSecureEtcd(t *testing.T) { runScripts(t, "secure", onSecureEtcd) }
+
+func TestRedis(t *testing.T) { runScripts(t, "redis", onRedis) }
+
+func TestRun(t *testing.T) { runScripts(t, "run", onEtcd) }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"strconv"
@@ -9,10 +10,12 @@ import (
 	"testing"
 	"time"
 
+	"github.com/redis/go-redis/v9"
 	"github.com/rogpeppe/go-internal/testscript"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/coco/coco/etcdstore"
+	"github.com/coco/coco/redisstore"
 	"github.com/coco/coco/sdk"
 	"github.com/coco/coco/sdk/store"
 )
@@ -20,9 +23,12 @@ import (
 // pods are programs that use the real SDK, for cocotop to watch. A resource is written as
 // "name" for a lock and "name=3" for a semaphore.
 type pods struct {
-	t       *testing.T
+	t     *testing.T
+	store store.Store
+	// expire ends a lease as its expiry would.
+	expire func(store.LeaseID) error
+	// etcd is nil on another store.
 	etcd    *clientv3.Client
-	store   *etcdstore.Store
 	clients map[string]*sdk.Client
 	calls   map[[2]string]*call
 }
@@ -36,10 +42,30 @@ type call struct {
 
 type podsKey struct{}
 
-func newPods(t *testing.T, etcd *clientv3.Client) *pods {
+func newPods(t *testing.T, st store.Store, expire func(store.LeaseID) error) *pods {
+	return &pods{t: t, store: st, expire: expire, clients: map[string]*sdk.Client{}, calls: map[[2]string]*call{}}
+}
+
+func etcdPods(t *testing.T, etcd *clientv3.Client) *pods {
 	st, err := etcdstore.New(etcd)
 	check(t, err)
-	return &pods{t: t, etcd: etcd, store: st, clients: map[string]*sdk.Client{}, calls: map[[2]string]*call{}}
+	p := newPods(t, st, func(id store.LeaseID) error {
+		_, err := etcd.Revoke(t.Context(), clientv3.LeaseID(id))
+		return err
+	})
+	p.etcd = etcd
+	return p
+}
+
+func redisPods(t *testing.T, client *redis.Client) *pods {
+	st, err := redisstore.New(client, redisstore.WithMaxLease(time.Hour), redisstore.WithoutRestartWait())
+	check(t, err)
+	return newPods(t, st, func(id store.LeaseID) error {
+		root := strings.TrimSuffix(client.Keys(t.Context(), "*:meta").Val()[0], "meta")
+		return errors.Join(
+			client.ZAdd(t.Context(), root+"leases", redis.Z{Score: float64(time.Now().UnixMilli()), Member: int64(id)}).Err(),
+			client.HSet(t.Context(), root+"meta", "due", 0).Err())
+	})
 }
 
 func check(t *testing.T, err error) {
@@ -97,6 +123,11 @@ func (p *pods) ask(ctx context.Context, owner, resource string, opts ...sdk.Opti
 	})
 }
 
+// hostile would set a terminal's title, clear its screen and turn its text around.
+const hostile = "x\x1b]0;title\a\x1b[2J\u009b1m\r\n\u202ey"
+
+func (p *pods) askWithHostileText() { p.ask(p.t.Context(), hostile, hostile, sdk.WithNote(hostile)) }
+
 func (p *pods) wait(done <-chan struct{}, what string) {
 	select {
 	case <-done:
@@ -127,12 +158,10 @@ func (p *pods) ended(owner, name string) error {
 	return context.Cause(c.hold.Context())
 }
 
-// die ends the lease of a hold as its expiry would.
 func (p *pods) die(owner, name string) {
 	claim, err := p.granted(owner, name).FenceClaim()
 	check(p.t, err)
-	_, err = p.etcd.Revoke(p.t.Context(), clientv3.LeaseID(claim.Lease))
-	check(p.t, err)
+	check(p.t, p.expire(claim.Lease))
 }
 
 func (p *pods) latch(name string, count int, parts ...string) {
@@ -184,6 +213,15 @@ func podCommands() map[string]scriptCommand {
 			ts.Check(err)
 			p.latch(a[0], count, a[2:]...)
 		},
+		"queued NAME COUNT": func(p *pods, ts *testscript.TestScript, a []string) {
+			if !eventually(func() bool {
+				queue, err := p.store.Queue(p.t.Context(), store.Resource{Kind: store.KindLock, Name: a[0]})
+				return err == nil && strconv.Itoa(len(queue.Claims)) == a[1]
+			}) {
+				ts.Fatalf("the lock never had that many claims")
+			}
+		},
+		"hostile":          func(p *pods, _ *testscript.TestScript, _ []string) { p.askWithHostileText() },
 		"await OWNER NAME": func(p *pods, _ *testscript.TestScript, a []string) { p.await(a[0], a[1]) },
 		"compact":          func(p *pods, _ *testscript.TestScript, _ []string) { p.compact() },
 		"put KEY VALUE": func(p *pods, ts *testscript.TestScript, a []string) {

@@ -1,0 +1,84 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"net/url"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/coco/coco/etcdstore/etcdtest"
+	"github.com/coco/coco/internal/testenv"
+	"github.com/coco/coco/internal/testenv/process"
+	"github.com/coco/coco/sdk"
+	"github.com/coco/coco/sdk/prommetrics"
+)
+
+// serve runs a program, whose last argument ends with the address to listen on.
+func serve(t *testing.T, program string, args ...string) (address string) {
+	port, err := process.ReservePort()
+	check(t, err)
+	t.Cleanup(port.Release)
+	args[len(args)-1] += port.Address
+	running, err := process.Start(exec.Command(program, args...))
+	check(t, err)
+	t.Cleanup(running.Kill)
+	return port.Address
+}
+
+func TestPrometheusScrapesTheExporterAndAProgram(t *testing.T) {
+	t.Parallel()
+	server, dir := etcdtest.Start(t), t.TempDir()
+	prometheusProgram, p := testenv.Program(t, "prometheus", "prometheus"), etcdPods(t, server.Client)
+	p.ask(t.Context(), "pod-a", "nightly-export")
+	p.ask(t.Context(), "pod-b", "nightly-export")
+	p.ask(t.Context(), "pod-c", "other")
+	p.die("pod-c", "other")
+	exporter := serve(t, "cocotop", "exporter", "--endpoints", server.Endpoint, "--dial-timeout=2m", "--command-timeout=2m",
+		"--group", "nightly=nightly-*", "--listen=")
+
+	registry := prometheus.NewRegistry()
+	observer, err := prommetrics.New(registry)
+	check(t, err)
+	client, err := sdk.New(p.store, sdk.WithObserver(observer))
+	check(t, err)
+	defer client.Close()
+	check(t, client.Lock("job", sdk.WithWait(patience)).Do(t.Context(), func(context.Context) error { return nil }))
+	program := httptest.NewServer(promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
+	defer program.Close()
+
+	rules, err := filepath.Abs("../../examples/alerts/rules.yml")
+	check(t, err)
+	settings := filepath.Join(dir, "prometheus.yml")
+	check(t, os.WriteFile(settings, fmt.Appendf(nil, `{global: {scrape_interval: 2s}, rule_files: [%q],
+  scrape_configs: [{job_name: coco, static_configs: [{targets: [%q, %q]}]}]}`, rules, exporter, program.Listener.Addr()), 0o600))
+	address := serve(t, prometheusProgram, "--config.file="+settings, "--storage.tsdb.path="+dir, "--web.listen-address=")
+
+	for _, query := range []string{
+		`coco_cluster_waiters{group="nightly",kind="lock"} == 1`, `coco_cluster_oldest_wait_seconds{group="nightly"} > 0`,
+		`coco_cluster_lost_leases == 1`, `coco_cluster_lost_holds{group="other"} == 1`, `coco_cluster_stale == 0`,
+		`coco_acquisitions_total{outcome="ok"} == 1`, `coco_hold_seconds_count == 1`,
+	} {
+		if !eventually(func() bool {
+			time.Sleep(100 * time.Millisecond)
+			response, err := http.Get("http://" + address + "/api/v1/query?query=" + url.QueryEscape(query))
+			if err != nil {
+				return false
+			}
+			defer response.Body.Close()
+			var answer struct{ Data struct{ Result []struct{} } }
+			return json.NewDecoder(response.Body).Decode(&answer) == nil && len(answer.Data.Result) == 1
+		}) {
+			t.Fatalf("Prometheus never had %s", query)
+		}
+	}
+}
