@@ -26,8 +26,8 @@ const (
 	additions       = 50
 )
 
-// countIfCounter adds to the number in a file, which nothing but the lock protects. For each line
-// of input it then takes the lock and says so, and it keeps it until the next.
+// countIfCounter adds to the number in a file, which nothing but a lock protects. Then, until an
+// empty one, each line of its input names a lock to take and keep, under those that it has.
 func countIfCounter() {
 	args := strings.Split(os.Getenv(counterVariable), "\n")
 	if len(args) != 3 {
@@ -55,13 +55,11 @@ func countIfCounter() {
 		}))
 	}
 	fmt.Println("counted")
-	input := bufio.NewScanner(os.Stdin)
-	if input.Scan() && input.Text() == "hold" {
-		must(coco.Lock("counter").Do(context.Background(), func(context.Context) error {
-			fmt.Println("holding")
-			input.Scan()
-			return nil
-		}))
+	for input, ctx := bufio.NewScanner(os.Stdin), context.Background(); input.Scan() && input.Text() != ""; {
+		hold, err := coco.Lock(input.Text()).Acquire(ctx)
+		must(err)
+		ctx = hold.Context()
+		fmt.Println("holding")
 	}
 	must(coco.Close())
 	os.Exit(0)
@@ -106,18 +104,44 @@ type listing struct {
 	}
 }
 
-func TestProcessesShareACounterAndTakeOverFromAKilledHolder(t *testing.T) {
-	t.Parallel()
-	cocotop, endpoint := program(t, "cocotop", "cmd/cocotop"), startEtcd(t, 1).Endpoints()[0]
-	list := func() string {
-		out, err := exec.Command(cocotop, "ls", "--json", "--endpoints", endpoint, "--dial-timeout", "1m", "--command-timeout", "1m").Output()
-		check(t, err)
-		var l listing
-		check(t, json.Unmarshal(out, &l))
-		return fmt.Sprint(l)
-	}
+// list is what cocotop ls --json says, as far as it fits a T.
+func list[T any](t *testing.T, endpoint string) string {
+	out, err := exec.Command(program(t, "cocotop", "cmd/cocotop"),
+		"ls", "--json", "--endpoints", endpoint, "--dial-timeout", "1m", "--command-timeout", "1m").Output()
+	check(t, err)
+	var listed T
+	check(t, json.Unmarshal(out, &listed))
+	return fmt.Sprint(listed)
+}
+
+func zeroFile(t *testing.T) string {
 	file := filepath.Join(t.TempDir(), "counter")
 	check(t, os.WriteFile(file, []byte("0"), 0o600))
+	return file
+}
+
+func TestADeadlockOfTwoProcessesShowsAsACycle(t *testing.T) {
+	t.Parallel()
+	endpoint, file := startEtcd(t, 1).Endpoints()[0], zeroFile(t)
+	a, b := startCounter(t, endpoint, "pod-a", file), startCounter(t, endpoint, "pod-b", file)
+	for name, pod := range map[string]counter{"left": a, "right": b} {
+		pod.says(t, "counted")
+		pod.Tell(name)
+		pod.says(t, "holding")
+	}
+	a.Tell("right")
+	b.Tell("left")
+	eventually(t, "the cycle", func() bool {
+		cycles := list[struct {
+			Deadlocks [][]struct{ Waiter, Name, Holder string }
+		}](t, endpoint)
+		return strings.Contains(cycles, "{pod-a right pod-b}") && strings.Contains(cycles, "{pod-b left pod-a}")
+	})
+}
+
+func TestProcessesShareACounterAndTakeOverFromAKilledHolder(t *testing.T) {
+	t.Parallel()
+	endpoint, file := startEtcd(t, 1).Endpoints()[0], zeroFile(t)
 	a, b, c := startCounter(t, endpoint, "pod-a", file), startCounter(t, endpoint, "pod-b", file), startCounter(t, endpoint, "pod-c", file)
 	for _, pod := range []counter{a, b, c} {
 		pod.says(t, "counted")
@@ -126,19 +150,19 @@ func TestProcessesShareACounterAndTakeOverFromAKilledHolder(t *testing.T) {
 		t.Fatalf("the counter is %s (%v), want %d", total, err, 3*additions)
 	}
 
-	c.Tell("exit")
+	c.Tell("")
 	check(t, c.Wait())
-	a.Tell("hold")
+	a.Tell("counter")
 	a.says(t, "holding")
-	b.Tell("hold")
-	eventually(t, "pod-b to queue", func() bool { return list() == "{[{lock counter [{pod-a}] [{pod-b}]}] []}" })
+	b.Tell("counter")
+	eventually(t, "pod-b to queue", func() bool { return list[listing](t, endpoint) == "{[{lock counter [{pod-a}] [{pod-b}]}] []}" })
 	killed := time.Now()
 	a.Kill()
 	b.says(t, "holding")
 	if took := time.Since(killed); took > lease+1500*time.Millisecond {
 		t.Errorf("the takeover took %v with a lease of %v", took, lease)
 	}
-	if got, want := list(), "{[{lock counter [{pod-b}] []}] [{pod-a [{lock counter}]}]}"; got != want {
+	if got, want := list[listing](t, endpoint), "{[{lock counter [{pod-b}] []}] [{pod-a [{lock counter}]}]}"; got != want {
 		t.Errorf("cocotop lists %s, want %s", got, want)
 	}
 }

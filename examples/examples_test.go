@@ -1,4 +1,4 @@
-// Package examples_test runs the short examples as their readers do.
+// Package examples_test runs the examples as their readers do.
 package examples_test
 
 import (
@@ -34,6 +34,12 @@ var examples = map[string]struct {
 	}},
 	"once": {prints: []string{
 		"the report for 2027-01-01 fails", "the report for 2027-01-01 is written", "the report for 2027-01-02 is written",
+	}},
+	"orders": {prints: []string{
+		"30 items were added at once, and got 30 different totals",
+		"every pod fired the nightly job: ran: false, ran: false, ran: true",
+		"/metrics shows two exports, and a third gets 429 Too Many Requests",
+		"after SIGTERM the exports finished, and every pod exited cleanly",
 	}},
 	"guard": {prints: []string{"order 7: busy, code 40960", "order 8: paid 450 cents"}},
 }

@@ -9,10 +9,13 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/coco/coco/internal/testenv"
+	"github.com/coco/coco/internal/testenv/etcdcluster"
 )
 
 func TestMain(m *testing.M) {
-	serveIfMember()
+	etcdcluster.ServeIfMember()
 	os.Exit(m.Run())
 }
 
@@ -21,6 +24,9 @@ func TestEverySuiteRuns(t *testing.T) {
 	for name, suite := range suites {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
+			if name == "redis" {
+				testenv.Program(t, "redis-server", "redis-server")
+			}
 			var out strings.Builder
 			p := plan{out: &out, rows: regexp.MustCompile(""), rounds: 1, round: time.Millisecond, shrink: 1000}
 			if strings.HasPrefix(name, "etcd-") {

@@ -26,11 +26,11 @@ var etcdShapes = []shape{
 }
 
 func compareOnEtcd(ctx context.Context, p plan, members int, section time.Duration) error {
-	c, err := startCluster(ctx, members)
+	c, err := startCluster(members)
 	if err != nil {
 		return err
 	}
-	defer c.close()
+	defer c.Stop()
 	p.pairHead()
 	for _, s := range etcdShapes {
 		s.section = section

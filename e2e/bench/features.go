@@ -22,11 +22,11 @@ var (
 
 // timeFeatures times everything but the plain lock, beside the peer where it has the feature.
 func timeFeatures(ctx context.Context, p plan) error {
-	c, err := startCluster(ctx, 1)
+	c, err := startCluster(1)
 	if err != nil {
 		return err
 	}
-	defer c.close()
+	defer c.Stop()
 
 	p.pairHead()
 	for _, pair := range []struct {

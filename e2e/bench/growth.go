@@ -30,11 +30,11 @@ type trial struct {
 // timeGrowth runs each case at a tenth of its size and at its size. A case fails if its result
 // is wrong, never for being slow.
 func timeGrowth(ctx context.Context, p plan) error {
-	c, err := startCluster(ctx, 1)
+	c, err := startCluster(1)
 	if err != nil {
 		return err
 	}
-	defer c.close()
+	defer c.Stop()
 	p.tableHead("case", "size", "result")
 	for _, growth := range []struct {
 		name string
@@ -71,7 +71,7 @@ func (t *trial) run(ctx context.Context, run func(*trial, context.Context) (stri
 	var errOne, errOther error
 	t.one, errOne = t.cluster.newClient(&t.connections)
 	t.other, errOther = t.cluster.newClient(&t.connections)
-	if err := errors.Join(errOne, errOther, t.cluster.compact(ctx)); err != nil {
+	if err := errors.Join(errOne, errOther, t.cluster.Compact(ctx)); err != nil {
 		return "", err
 	}
 	return run(t, ctx)
@@ -105,7 +105,7 @@ func each(d time.Duration, n int) string { return figure(d.Seconds()*1e6/float64
 // awaitClaims waits until the resources of a kind have this many claims in all.
 func (t *trial) awaitClaims(ctx context.Context, kind string, claims int) error {
 	for {
-		resp, err := t.cluster.admin.Get(ctx, etcdstore.DefaultPrefix+"@/queue/"+kind+"/", clientv3.WithPrefix(), clientv3.WithCountOnly())
+		resp, err := t.cluster.Admin.Get(ctx, etcdstore.DefaultPrefix+"@/queue/"+kind+"/", clientv3.WithPrefix(), clientv3.WithCountOnly())
 		if err != nil || resp.Count == int64(claims) {
 			return err
 		}

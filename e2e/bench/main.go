@@ -16,6 +16,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/coco/coco/internal/testenv/etcdcluster"
 )
 
 // plan is what to measure, and for how long.
@@ -32,12 +34,13 @@ var suites = map[string]func(context.Context, plan) error{
 	"etcd":     func(ctx context.Context, p plan) error { return compareOnEtcd(ctx, p, 1, 0) },
 	"etcd-3":   func(ctx context.Context, p plan) error { return compareOnEtcd(ctx, p, 3, 0) },
 	"etcd-5ms": func(ctx context.Context, p plan) error { return compareOnEtcd(ctx, p, 1, 5*time.Millisecond) },
+	"redis":    compareOnRedis,
 	"features": timeFeatures,
 	"growth":   timeGrowth,
 }
 
 func main() {
-	serveIfMember()
+	etcdcluster.ServeIfMember()
 	if err := run(); err != nil {
 		log.Fatal(err)
 	}

@@ -49,7 +49,7 @@ type contender struct {
 
 // server is what the contenders of a row share.
 type server interface {
-	compact(ctx context.Context) error
+	Compact(ctx context.Context) error
 	usage(ctx context.Context) (usage, error)
 }
 
@@ -57,7 +57,7 @@ type server interface {
 type usage struct{ requests, bytes float64 }
 
 // result has its waits in milliseconds, and its costs for one cycle.
-type result struct{ rate, p50, p99, requests, bytes, allocations float64 }
+type result struct{ rate, p50, p99, longest, requests, bytes, allocations float64 }
 
 var (
 	errOverlap = errors.New("two goroutines were inside one lock")
@@ -102,7 +102,7 @@ func compare(ctx context.Context, p plan, on server, s shape, contenders ...cont
 }
 
 func measure(ctx context.Context, on server, s shape, cycles []cycle, d time.Duration) (result, error) {
-	if err := on.compact(ctx); err != nil {
+	if err := on.Compact(ctx); err != nil {
 		return result{}, err
 	}
 	before, err := on.usage(ctx)
@@ -124,7 +124,7 @@ func measure(ctx context.Context, on server, s shape, cycles []cycle, d time.Dur
 	n := float64(len(waits))
 	return result{
 		rate: n / took.Seconds(),
-		p50:  milliseconds(waits[len(waits)/2]), p99: milliseconds(waits[len(waits)*99/100]),
+		p50:  milliseconds(waits[len(waits)/2]), p99: milliseconds(waits[len(waits)*99/100]), longest: milliseconds(waits[len(waits)-1]),
 		requests: (after.requests - before.requests) / n, bytes: (after.bytes - before.bytes) / n,
 		allocations: float64(memAfter.Mallocs-memBefore.Mallocs) / n,
 	}, nil
@@ -197,6 +197,7 @@ func median(rounds []result) result {
 		of(func(r result) float64 { return r.rate }),
 		of(func(r result) float64 { return r.p50 }),
 		of(func(r result) float64 { return r.p99 }),
+		of(func(r result) float64 { return r.longest }),
 		of(func(r result) float64 { return r.requests }),
 		of(func(r result) float64 { return r.bytes }),
 		of(func(r result) float64 { return r.allocations }),

@@ -2,6 +2,7 @@
 package process
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -21,7 +22,8 @@ type Process struct {
 
 // Start runs cmd with a pipe for its input, which closes when this process ends.
 func Start(cmd *exec.Cmd) (*Process, error) {
-	cmd.SysProcAttr = dieWithParent()
+	cmd.SysProcAttr = cmp.Or(cmd.SysProcAttr, &syscall.SysProcAttr{})
+	dieWithParent(cmd.SysProcAttr)
 	stdin, err := cmd.StdinPipe()
 	if err == nil {
 		err = cmd.Start()

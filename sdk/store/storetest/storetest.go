@@ -117,6 +117,7 @@ func allCases() []testCase {
 		group("Store/Latch", storeLatchCases),
 		group("Store/Run", runCases),
 		group("Store/Watch", watchCases),
+		group("Store/Inspect", inspectCases),
 		primitiveCases(),
 		group("SDK/Exclusion", exclusionCases),
 		group("SDK/Loss", lossCases),

@@ -16,16 +16,14 @@ import (
 	uv "github.com/charmbracelet/ultraviolet"
 	"github.com/charmbracelet/x/vt"
 	"github.com/creack/pty"
+
+	"github.com/coco/coco/internal/testenv"
 )
 
 // Build compiles cocotop into dir, and returns the program's path.
-func Build(dir string, flags ...string) (string, error) {
+func Build(dir string) (string, error) {
 	path := filepath.Join(dir, "cocotop")
-	args := slices.Concat([]string{"build", "-buildvcs=false", "-o", path}, flags, []string{"github.com/coco/coco/cmd/cocotop"})
-	if out, err := exec.Command("go", args...).CombinedOutput(); err != nil {
-		return "", fmt.Errorf("build cocotop: %w\n%s", err, out)
-	}
-	return path, nil
+	return path, testenv.Build(path, "cmd/cocotop")
 }
 
 // Environment is this process's, without what would change how cocotop connects or draws.
