@@ -100,14 +100,14 @@ func (l *loader) readMapping(path string, mapping *yaml.Node) error {
 		lines[pair[0].Value] = pair[0].Line
 	}
 	for _, name := range slices.SortedFunc(maps.Keys(values), func(a, b string) int { return lines[a] - lines[b] }) {
-		if err := l.readValue(path+name, lines[name], new(values[name])); err != nil {
+		if err := l.readValue(path+name, lines[name], new(values[name]), mapping.Style&yaml.FlowStyle != 0); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (l *loader) readValue(key string, line int, value *yaml.Node) (err error) {
+func (l *loader) readValue(key string, line int, value *yaml.Node, inline bool) (err error) {
 	if value.Kind == yaml.AliasNode {
 		value = value.Alias
 	}
@@ -122,10 +122,18 @@ func (l *loader) readValue(key string, line int, value *yaml.Node) (err error) {
 			err = set(text)
 		}
 	case len(l.under(key+".")) == 0:
+		if name, beside := strings.CutPrefix(key, "coco."); beside && slices.Contains(l.under(section+"."), name) {
+			err = errors.New("it belongs under " + section + ": indent it further")
+			break
+		}
 		if !strings.HasPrefix(key, section+".") {
 			return nil
 		}
-		err = fmt.Errorf("unknown key; the keys here are %s", strings.Join(l.siblings(key), ", "))
+		parent := l.parentOf(key)
+		err = fmt.Errorf("unknown key; the keys here are %s", strings.Join(l.under(parent+"."), ", "))
+		if inline && value.Tag == "!!null" {
+			key = parent // It may be the rest of a password that has a comma.
+		}
 	case value.Kind == yaml.MappingNode:
 		return l.readMapping(key+".", value)
 	case value.Tag != "!!null":
@@ -149,12 +157,12 @@ func (l *loader) under(path string) (names []string) {
 	return slices.Compact(names)
 }
 
-func (l *loader) siblings(key string) (names []string) {
-	for len(names) == 0 {
+// parentOf is the nearest section that an unknown key lies in.
+func (l *loader) parentOf(key string) string {
+	for len(l.under(key+".")) == 0 {
 		key = key[:strings.LastIndex(key, ".")]
-		names = l.under(key + ".")
 	}
-	return names
+	return key
 }
 
 func textOf(value *yaml.Node) (string, error) {
@@ -173,7 +181,7 @@ func textOf(value *yaml.Node) (string, error) {
 }
 
 // serviceVariable matches what Kubernetes sets for a service whose name starts with coco-lock.
-var serviceVariable = regexp.MustCompile(`_SERVICE_HOST$|_PORT(_|$)`)
+var serviceVariable = regexp.MustCompile(`^\w+_SERVICE_(HOST|PORT)|^\w+_PORT(_\d+_|=\w+://)`)
 
 func variableOf(key string) string {
 	return strings.ToUpper(strings.NewReplacer(".", "_", "-", "_").Replace(key))
@@ -187,7 +195,7 @@ func (l *loader) readEnvironment() error {
 	}
 	for _, variable := range os.Environ() {
 		name, value, _ := strings.Cut(variable, "=")
-		if value == "" || !strings.HasPrefix(name, variableOf(section+".")) || serviceVariable.MatchString(name) {
+		if value == "" || !strings.HasPrefix(name, variableOf(section+".")) || serviceVariable.MatchString(variable) {
 			continue
 		}
 		set, known := variables[name]

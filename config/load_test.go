@@ -88,6 +88,8 @@ func TestABadFileNamesTheKeyAndTheLine(t *testing.T) {
 	for text, words := range map[string][]string{
 		lockSection("enabled: true", "leese: 30s"):                        {"line 4", "coco.lock.leese", "unknown key", "lease"},
 		lockSection("etcd:", "  tsl:", "    enabled: true"):               {"line 4", "coco.lock.etcd.tsl", "tls"},
+		lockSection("enabled: true") + "  lease: 1m\n":                    {"line 4", "coco.lease", "belongs under coco.lock"},
+		lockSection("redis: {password: abc," + secret + "}"):              {"line 3", "coco.lock.redis", "unknown key"},
 		lockSection("lease: 30"):                                          {"line 3", "coco.lock.lease", "no unit"},
 		lockSection("wait: 0"):                                            {"line 3", "coco.lock.wait", "no unit"},
 		lockSection("lease: PT30S"):                                       {"line 3", "such as 30s"},
@@ -137,9 +139,12 @@ func TestVariablesOverrideTheFile(t *testing.T) {
 	_, err = config.Load("")
 	fails(t, err, sdk.ErrInvalidArgument, "COCO_LOCK_LEASE", "no unit")
 	t.Setenv("COCO_LOCK_LEASE", "")
-	t.Setenv("COCO_LOCK_ETCD_PASWORD", secret)
-	_, err = config.Load("")
-	fails(t, err, sdk.ErrInvalidArgument, "COCO_LOCK_ETCD_PASWORD", "unknown")
+	for _, name := range []string{"COCO_LOCK_ETCD_PASWORD", "COCO_LOCK_REDIS_PORT"} {
+		t.Setenv(name, secret)
+		_, err = config.Load("")
+		fails(t, err, sdk.ErrInvalidArgument, name, "unknown")
+		t.Setenv(name, "")
+	}
 }
 
 func TestSecretsAreNeverPrinted(t *testing.T) {

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"slices"
 	"strings"
 	"time"
 
@@ -113,6 +114,9 @@ func (s *Server) connect(name StoreType, open func(*tls.Config) error) error {
 	var errTLS, errUser error
 	if s.TLS != (TLS{}) {
 		secure, errTLS = dial.TLS(s.TLS.CAFile, s.TLS.CertFile, s.TLS.KeyFile)
+	}
+	if secure != nil && slices.ContainsFunc(s.Addresses, func(a string) bool { return strings.HasPrefix(strings.ToLower(a), "http://") }) {
+		errTLS = errors.New("TLS is set, and an http:// address would not use it")
 	}
 	if name == OnEtcd && (s.Username == "") != (s.Password == "") {
 		errUser = errors.New("username and password go together")

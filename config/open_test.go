@@ -119,11 +119,13 @@ func TestOpenFailsWithTheCause(t *testing.T) {
 		kind  error
 		says  string
 	}{
-		"no etcd":            {given("etcd.endpoints: " + nobody), sdk.ErrUnavailable, "connection refused"},
-		"no Redis":           {given(onRedis(nobody)...), sdk.ErrUnavailable, "connection refused"},
-		"a lease too long":   {given(onRedis(nobody, "lease: 1m")...), sdk.ErrInvalidArgument, "redis.max-lease"},
-		"a missing TLS file": {given("etcd.endpoints: "+nobody, "etcd.tls.ca-file: missing.pem"), sdk.ErrInvalidArgument, "missing.pem"},
-		"a lone password":    {given("etcd.endpoints: "+nobody, "etcd.password: "+secret), sdk.ErrInvalidArgument, "username"},
+		"no etcd":              {given("etcd.endpoints: " + nobody), sdk.ErrUnavailable, "connection refused"},
+		"no Redis":             {given(onRedis(nobody)...), sdk.ErrUnavailable, "connection refused"},
+		"a lease too long":     {given(onRedis(nobody, "lease: 1m")...), sdk.ErrInvalidArgument, "redis.max-lease"},
+		"a missing TLS file":   {given("etcd.endpoints: "+nobody, "etcd.tls.ca-file: missing.pem"), sdk.ErrInvalidArgument, "missing.pem"},
+		"TLS without TLS":      {given("etcd.endpoints: http://"+nobody, "etcd.tls.enabled: true"), sdk.ErrInvalidArgument, "http://"},
+		"a Cluster's database": {given(onRedis(nobody+","+nobody, "redis.database: 1")...), sdk.ErrUnavailable, "only database 0"},
+		"a lone password":      {given("etcd.endpoints: "+nobody, "etcd.password: "+secret), sdk.ErrInvalidArgument, "username"},
 		"etcd's password": {func(t *testing.T) []string {
 			return onSecureEtcd(secureetcd.Start(t, "/team/"), "not-"+secret)
 		}, sdk.ErrUnavailable, "authentication failed"},

@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"google.golang.org/grpc/metadata"
@@ -28,6 +30,24 @@ type stream struct {
 	ctx     context.Context
 	abandon context.CancelFunc
 	watches int
+	// opened counts the watches that have opened. The etcd client opens them one at a time.
+	opened atomic.Int64
+}
+
+// abandonIfStuck gives the stream up if no watch at all opens on it for a while before done is closed.
+func (on *stream) abandonIfStuck(done <-chan struct{}) *time.Timer {
+	before := on.opened.Load()
+	return time.AfterFunc(watchOpenTimeout, func() {
+		select {
+		case <-done:
+		default:
+			if on.opened.Load() == before {
+				on.abandon()
+			} else {
+				on.abandonIfStuck(done)
+			}
+		}
+	})
 }
 
 // onStream makes the etcd client put a watch on the stream of this number.

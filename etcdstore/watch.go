@@ -10,7 +10,7 @@ import (
 	"github.com/coco/coco/sdk/store"
 )
 
-// watchOpenTimeout is how long a stream may take to open a watch before it is given up.
+// watchOpenTimeout is how long a stream may go without opening a watch before it is given up.
 const watchOpenTimeout = 2 * time.Second
 
 var errWatchEnded = errors.New("etcd: the watch has ended")
@@ -32,10 +32,14 @@ func (s *Store) watch(ctx context.Context, key string, opts ...clientv3.OpOption
 	// A watch that is cancelled while it opens stays on the server, so it opens whatever ctx does.
 	go func() {
 		watchCtx, cancel := context.WithCancel(on.ctx)
-		impatience := time.AfterFunc(watchOpenTimeout, on.abandon)
+		answered := make(chan struct{})
+		impatience := on.abandonIfStuck(answered)
 		w.responses = s.client.Watch(watchCtx, key, append(opts, clientv3.WithCreatedNotify())...)
 		_, err := w.next()
-		impatience.Stop()
+		close(answered)
+		if impatience.Stop(); err == nil {
+			on.opened.Add(1)
+		}
 		context.AfterFunc(wanted, func() {
 			cancel()
 			s.leaveStream(on)

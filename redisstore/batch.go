@@ -122,7 +122,7 @@ func (l *lease) send(number int64, batch []*write) {
 	args[0], args[1], args[2] = l.name, decimal(number), string(actions)
 	ctx, cancel := context.WithTimeout(context.Background(), batchTimeout)
 	defer cancel()
-	answers, err := l.store.call(ctx, batchScript, args)
+	answers, err := l.store.call(ctx, batchScript, metaKey, args)
 
 	peeked := make([]*store.Queue, len(peeks))
 	for i, r := range peeks {

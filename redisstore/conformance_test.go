@@ -46,7 +46,7 @@ func TestConformance(t *testing.T) {
 	t.Parallel()
 	for name, deploy := range map[string]func(*testing.T) redis.UniversalClient{
 		"one server, as a user who is limited to the prefix": func(t *testing.T) redis.UniversalClient {
-			server := redisserver.Start(t, "user coco on >word ~coco:* &coco:* +@all -@dangerous +info")
+			server := redisserver.Start(t, "user coco on >word ~coco:* &* +@all -@dangerous +info")
 			return connect(t, redis.UniversalOptions{Addrs: addresses(server), Username: "coco", Password: "word"})
 		},
 		"Sentinel": func(t *testing.T) redis.UniversalClient {

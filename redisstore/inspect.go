@@ -24,6 +24,7 @@ const (
 var (
 	errInspectionLags = errors.New("redis: the subscription is more than " + maxInspectionLag.String() + " behind the server")
 	errNewHistory     = errors.New("redis: the server was restarted, emptied or failed over")
+	errForeignRecord  = errors.New("redis: a claim has queued behind a record that cannot be read")
 	globCharacters    = regexp.MustCompile(`[*?\[\]\\]`)
 )
 
@@ -59,7 +60,7 @@ type feed struct {
 func (in *inspection) subscribe(ctx context.Context) feed {
 	f := feed{make(chan *redis.Message, listenerBacklog), make(chan struct{}, 1)}
 	go func() {
-		subscriber := in.store.client.PSubscribe(ctx, globCharacters.ReplaceAllString(in.store.root, `\$0`)+"*")
+		subscriber := in.store.client.PSubscribe(ctx, globCharacters.ReplaceAllString(in.store.channels, `\$0`)+"*")
 		var pinging sync.WaitGroup
 		defer pinging.Wait()
 		pinging.Go(func() {
@@ -119,7 +120,10 @@ func (in *inspection) run(ctx context.Context) error {
 			signal(f.pings)
 		case message := <-f.messages:
 			if message != nil {
-				in.send(in.updateFor(strings.TrimPrefix(message.Channel, in.store.root), message.Payload))
+				if strings.HasPrefix(message.Payload, "+? ") {
+					return errForeignRecord
+				}
+				in.send(in.updateFor(strings.TrimPrefix(message.Channel, in.store.channels), message.Payload))
 				continue
 			}
 			in.caughtUp = true

@@ -4,8 +4,12 @@ import (
 	"context"
 	"fmt"
 	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
 
 	"github.com/coco/coco/internal/testenv/redisserver"
+	"github.com/coco/coco/internal/watch"
 	"github.com/coco/coco/sdk/store"
 )
 
@@ -45,4 +49,23 @@ func TestHealth(t *testing.T) {
 	if got, want := troubles(), fmt.Sprint(map[string]store.Severity{"restart": store.Warning, "eviction": store.Failure, "memory": store.Failure}); got != want {
 		t.Errorf("on a full cache: got %s, want %s", got, want)
 	}
+}
+
+func TestInspectionSeesOnlyItsOwnDatabaseAndFindsWhatBlocksAWaiter(t *testing.T) {
+	t.Parallel()
+	server := redisserver.Start(t)
+	s, other := eagerStore(t, server.Admin), eagerStore(t, connect(t, redis.UniversalOptions{Addrs: addresses(server), DB: 1}))
+	watcher := watch.Start(s, watch.Options{})
+	defer watcher.Stop()
+	check(t, watcher.Recalled(t.Context()))
+	join(t, grant(t, other, "staging", time.Hour), exclusive(report, 1))
+	join(t, grant(t, s, "production", time.Hour), exclusive(orderLock, 1))
+	eventually(t, "the claim", func() bool { return watcher.Snapshot().Resource(orderLock) != nil })
+	if picture := watcher.Snapshot(); len(picture.Resources) != 1 || len(picture.Clients) != 1 {
+		t.Errorf("got %d resources and %d clients, want one of each", len(picture.Resources), len(picture.Clients))
+	}
+
+	check(t, server.Admin.RPush(t.Context(), root+"queue:lock:job", "not a claim").Err())
+	join(t, grant(t, s, "waiter", time.Hour), exclusive(job, 1))
+	eventually(t, "the record", func() bool { return watcher.Snapshot().Unreadable == 1 && watcher.Snapshot().Waiters == 1 })
 }

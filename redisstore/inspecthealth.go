@@ -31,6 +31,7 @@ func (s *Store) Health(ctx context.Context) ([]store.Finding, error) {
 		info[field] = value
 	}
 	now := answer.at(1).clock()
+	// No script may have met this server yet.
 	since := now.Add(-time.Duration(info.number("uptime_in_seconds")) * time.Second)
 	if recorded := time.UnixMilli(answer.at(2).at(0).number()); recorded.After(since) {
 		since = recorded
@@ -89,7 +90,7 @@ func checkRestart(age, maxLease time.Duration) store.Finding {
 	}
 	return store.Finding{
 		Check: "restart", Severity: store.Warning,
-		Summary: fmt.Sprintf("Redis restarted or failed over %v ago", age.Round(time.Second)),
+		Summary: fmt.Sprintf("Redis restarted, failed over or first saw this prefix %v ago", age.Round(time.Second)),
 		Remedy:  "wait: nothing is granted for one maximum lease, until earlier holders must have been told",
 	}
 }

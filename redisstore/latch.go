@@ -10,7 +10,7 @@ import (
 )
 
 func (s *Store) onLatch(ctx context.Context, action string, l store.Latch, args ...string) (store.Latch, error) {
-	answer, err := s.run(ctx, latchScript, append([]string{action, l.Name, decimal(l.ID)}, args...)...)
+	answer, err := s.runAt(ctx, latchScript, latchDir+l.Name, append([]string{action, l.Name, decimal(l.ID)}, args...))
 	now, readable := decodeLatch(l.Name, answer.text())
 	switch {
 	case err != nil:

@@ -37,9 +37,9 @@ func (s *Store) Grant(ctx context.Context, owner store.Owner, ttl time.Duration)
 		return nil, err
 	}
 	if wait := time.Duration(answer.number()) * time.Millisecond; wait > 0 {
-		return nil, fmt.Errorf("redis: the server has restarted or failed over and may have forgotten holders, so nothing is granted "+
-			"for %v more; on a development server, turn this wait off with redisstore.WithoutRestartWait "+
-			"(redis.restart-wait: false in a file, --redis-restart-wait=false for cocotop)", wait)
+		return nil, fmt.Errorf("redis: the server has restarted, failed over or never seen this prefix, and may have forgotten holders, "+
+			"so nothing is granted for %v more; on a development server, turn this wait off with "+
+			"redisstore.WithoutRestartWait (redis.restart-wait: false in a file, --redis-restart-wait=false for cocotop)", wait)
 	}
 	return l, nil
 }
@@ -127,14 +127,14 @@ func (s *Store) queuesOf(ctx context.Context, leases ...store.LeaseID) (claims [
 		}
 	}
 	resources := slices.Collect(maps.Keys(inUse))
-	queues, err := readEach(ctx, s, resources, func(r store.Resource) command { return command{"LRANGE", s.queueKey(r), "0", "-1"} })
+	queues, err := readEach(ctx, s, resources, func(r store.Resource) command {
+		return command{"LRANGE", s.root + queueDir + resourceText(r), "0", "-1"}
+	})
 	for i, records := range queues {
 		claims = append(claims, decodeQueue(resources[i], records.texts(), 0).Claims...)
 	}
 	return claims, err
 }
-
-func (s *Store) queueKey(r store.Resource) string { return s.root + queueDir + resourceText(r) }
 
 // evictions are the last day's, oldest first.
 func (s *Store) evictions(ctx context.Context) ([]store.EvictionInfo, error) {

@@ -31,7 +31,7 @@ type follower interface {
 
 // follow gives its subscription a head start, so that nothing falls between that and the first read.
 func (s *Store) follow(ctx context.Context, channel string, headStart time.Duration, f follower) error {
-	l, stop := s.hub.listen(channel)
+	l, stop := s.hub.listen(s.channels + channel)
 	defer stop()
 	select {
 	case <-l.missed:
@@ -73,7 +73,7 @@ func (s *Store) follow(ctx context.Context, channel string, headStart time.Durat
 
 // WatchQueue implements [store.Notifier].
 func (s *Store) WatchQueue(ctx context.Context, r store.Resource, report func(store.Change)) error {
-	return s.follow(ctx, s.queueKey(r), recheck, &queueFollower{store: s, resource: r, report: report})
+	return s.follow(ctx, queueDir+resourceText(r), recheck, &queueFollower{store: s, resource: r, report: report})
 }
 
 // queueFollower reports a claim only if it has reported the one before it. So a lost message can
@@ -141,7 +141,7 @@ func decodeChange(message string) (change store.Change, before string, ok bool) 
 // WatchLatch implements [store.Notifier].
 func (s *Store) WatchLatch(ctx context.Context, l store.Latch, report func(store.Latch)) error {
 	// A later read cannot make up for the last state of a latch that has gone.
-	return s.follow(ctx, s.root+latchDir+l.Name, stateReadTimeout, &latchFollower{s, l, report})
+	return s.follow(ctx, latchDir+l.Name, stateReadTimeout, &latchFollower{s, l, report})
 }
 
 type latchFollower struct {
@@ -180,7 +180,7 @@ func isNewer(a, b store.Latch) bool { return a.Remaining < b.Remaining || a.Fail
 
 // WatchEvictions implements [store.Notifier].
 func (s *Store) WatchEvictions(ctx context.Context, lease store.LeaseID, report func(store.Eviction)) error {
-	return s.follow(ctx, s.root+evictionsKey, recheck, evictionFollower{s, lease, report})
+	return s.follow(ctx, evictionsKey, recheck, evictionFollower{s, lease, report})
 }
 
 type evictionFollower struct {
@@ -191,7 +191,10 @@ type evictionFollower struct {
 
 func (f evictionFollower) read(ctx context.Context) (time.Duration, error) {
 	evictions, err := f.store.evictions(ctx)
-	f.reportOwn(evictions)
+	if f.reportOwn(evictions); err == nil {
+		// A subscription that starts again may have met a new server, which ends every lease.
+		_, err = f.store.run(ctx, leaseScript, "check", decimal(f.lease))
+	}
 	return evictionRecheck, err
 }
 

@@ -2,8 +2,10 @@
 // server, Sentinel or Cluster.
 //
 // Redis can forget. So a server that may evict keys is refused, and after a restart or a failover
-// nothing is granted until every earlier holder must have been told; see [WithMaxLease]. An old
-// master that is cut off and still answers its own clients breaks exclusion, as does a server
+// nothing is granted until every earlier holder must have been told; see [WithMaxLease]. The first
+// use of a prefix looks the same, and waits too.
+//
+// An old master that is cut off and still answers its own clients breaks exclusion, as does a server
 // clock that jumps ahead. Where that matters, fence with the hold's token, or use etcd.
 package redisstore
 
@@ -34,9 +36,11 @@ const (
 type Store struct {
 	client redis.UniversalClient
 	options
-	// root begins every key and channel. Its hash tag keeps them all in one slot of a Cluster.
+	// root begins every key. Its hash tag keeps them all in one slot of a Cluster.
 	root string
-	hub  hub
+	// channels begins every channel. It names the database, as Redis does not keep those apart.
+	channels string
+	hub      hub
 }
 
 var _ interface {
@@ -90,7 +94,11 @@ func New(c redis.UniversalClient, opts ...Option) (*Store, error) {
 		return nil, invalid(fmt.Sprintf("WithMaxLease: %v is less than a millisecond", o.maxLease))
 	}
 	root := fmt.Sprintf("%s{%04x}:", o.prefix, uint16(crc32.ChecksumIEEE([]byte(o.prefix))))
-	return &Store{client: c, options: o, root: root, hub: hub{client: c}}, nil
+	database := 0
+	if single, ok := c.(interface{ Options() *redis.Options }); ok {
+		database = single.Options().DB
+	}
+	return &Store{client: c, options: o, root: root, channels: root + decimal(database) + ":", hub: hub{client: c}}, nil
 }
 
 func invalid(problem string) error {

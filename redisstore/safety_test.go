@@ -3,6 +3,7 @@ package redisstore_test
 import (
 	"context"
 	"fmt"
+	"net"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -57,7 +58,10 @@ func TestDefaultsRefuseWhatIsUnsafe(t *testing.T) {
 
 func TestRefusalsComeAtOnce(t *testing.T) {
 	t.Parallel()
-	server := redisserver.Start(t, "user mute on >word ~* +@all resetchannels", "user elsewhere on >word ~other:* &* +@all")
+	server := redisserver.Start(t, "user mute on >word ~* +@all resetchannels", "user elsewhere on >word ~other:* &* +@all",
+		"user service on >word ~coco:lock:* &coco:lock:* +@all -@dangerous +info")
+	service := connect(t, redis.UniversalOptions{Addrs: addresses(server), Username: "service", Password: "word"})
+	check(t, take(t, newPod(t, eagerStore(t, service)).Lock("job")).Release())
 	for user, says := range map[string]string{"mute": "publish", "elsewhere": "NOPERM", "nobody": "WRONGPASS"} {
 		client := connect(t, redis.UniversalOptions{Addrs: addresses(server), Username: user, Password: "word"})
 		fails(t, attempt(t, newPod(t, eagerStore(t, client), sdk.WithWait(sdk.Forever)).Lock("job")), sdk.ErrUnavailable, says)
@@ -76,6 +80,15 @@ var amnesias = map[string]func(*testing.T) (client redis.UniversalClient, mark, 
 		server := redisserver.Start(t)
 		return server.Admin, func() { check(t, server.Admin.Save(t.Context()).Err()) }, func() { server.Kill(); check(t, server.Start()) }
 	},
+	"a switch to an empty standby": func(t *testing.T) (redis.UniversalClient, func(), func()) {
+		server, standby := redisserver.Start(t), redisserver.Start(t)
+		var address atomic.Pointer[string]
+		address.Store(&server.Address)
+		client := connect(t, redis.UniversalOptions{Dialer: func(ctx context.Context, network, _ string) (net.Conn, error) {
+			return new(net.Dialer).DialContext(ctx, network, *address.Load())
+		}, Addrs: addresses(server)})
+		return client, func() {}, func() { server.Kill(); address.Store(&standby.Address) }
+	},
 	"FLUSHALL": func(t *testing.T) (redis.UniversalClient, func(), func()) {
 		server := redisserver.Start(t)
 		return server.Admin, func() {}, func() { check(t, server.Admin.FlushAll(t.Context()).Err()) }
@@ -87,23 +100,8 @@ var amnesias = map[string]func(*testing.T) (client redis.UniversalClient, mark, 
 	},
 	"a Cluster slot that moves": func(t *testing.T) (redis.UniversalClient, func(), func()) {
 		nodes := redisserver.StartCluster(t)
-		return connect(t, redis.UniversalOptions{Addrs: addresses(nodes...)}), func() {}, func() { moveSlot(t, nodes) }
+		return connect(t, redis.UniversalOptions{Addrs: addresses(nodes...)}), func() {}, func() { beginMove(t, nodes).finish() }
 	},
-}
-
-func moveSlot(t *testing.T, nodes []*redisserver.Server) {
-	ctx := t.Context()
-	slot := nodes[0].Admin.ClusterKeySlot(ctx, root).Val()
-	owner := int(slot) * len(nodes) / 16384
-	from, to := nodes[owner], nodes[(owner+1)%len(nodes)]
-	fromID, toID := from.Admin.ClusterMyID(ctx).Val(), to.Admin.ClusterMyID(ctx).Val()
-	check(t, to.Admin.Do(ctx, "CLUSTER", "SETSLOT", slot, "IMPORTING", fromID).Err())
-	check(t, from.Admin.Do(ctx, "CLUSTER", "SETSLOT", slot, "MIGRATING", toID).Err())
-	for _, key := range from.Admin.ClusterGetKeysInSlot(ctx, int(slot), 1000).Val() {
-		check(t, from.Admin.Do(ctx, "MIGRATE", "127.0.0.1", to.Number, key, 0, patience.Milliseconds(), "REPLACE").Err())
-	}
-	check(t, to.Admin.Do(ctx, "CLUSTER", "SETSLOT", slot, "NODE", toID).Err())
-	check(t, from.Admin.Do(ctx, "CLUSTER", "SETSLOT", slot, "NODE", toID).Err())
 }
 
 func TestNobodyEntersUntilAForgottenHolderMustHaveBeenTold(t *testing.T) {
@@ -134,10 +132,11 @@ func TestNobodyEntersUntilAForgottenHolderMustHaveBeenTold(t *testing.T) {
 	}
 }
 
-func TestAFirstReplicaCostsNoHold(t *testing.T) {
+func TestAFirstReplicaCostsNoHoldEvenOnAFullServer(t *testing.T) {
 	t.Parallel()
 	server := redisserver.Start(t)
 	holder := grant(t, eagerStore(t, server.Admin), "holder", time.Hour)
+	check(t, server.Admin.ConfigSet(t.Context(), "maxmemory", "1").Err())
 	replica := redisserver.Start(t, fmt.Sprint("replicaof 127.0.0.1 ", server.Number))
 	eventually(t, "the replica", func() bool { return replica.Says("master_link_status:up", "INFO", "replication") })
 	check(t, holder.Renew(t.Context()))
@@ -201,9 +200,46 @@ func TestEveryScriptMayRunTwice(t *testing.T) {
 	}
 	check(t, latch.Delete(t.Context()))
 	check(t, pod.Close())
-	if keys := server.Admin.Keys(t.Context(), "*").Val(); fmt.Sprint(keys) != "["+root+"meta]" {
-		t.Errorf("left in Redis: %q", keys)
+	for _, key := range server.Admin.Keys(t.Context(), "*").Val() {
+		if ttl := server.Admin.TTL(t.Context(), key).Val(); key != root+"meta" && (ttl == -1 || ttl > time.Minute) {
+			t.Errorf("left in Redis: %q", key)
+		}
 	}
+}
+
+func TestALateCopyBringsNothingBack(t *testing.T) {
+	t.Parallel()
+	server, ctx := redisserver.Start(t), t.Context()
+	client := connect(t, redis.UniversalOptions{Addrs: addresses(server)})
+	var copies [][]any
+	client.AddHook(hook(func(ctx context.Context, cmd redis.Cmder, send redis.ProcessHook) error {
+		if cmd.Name() == "evalsha" {
+			copies = append(copies, cmd.Args())
+		}
+		return send(ctx, cmd)
+	}))
+	s := eagerStore(t, client)
+	l := grant(t, s, "closed", time.Hour)
+	latch, err := s.CreateLatch(ctx, "job", 1, time.Hour)
+	check(t, err)
+	creations := copies
+	check(t, l.Close(ctx, store.Clean))
+	check(t, s.DeleteLatch(ctx, latch))
+	for _, late := range creations {
+		server.Admin.Do(ctx, late...)
+	}
+	fails(t, l.Renew(ctx), store.ErrNoLease)
+	_, err = s.ReadLatch(ctx, "job")
+	fails(t, err, store.ErrNoLatch)
+}
+
+func TestAHolderHearsOfARestartWithoutARenewal(t *testing.T) {
+	t.Parallel()
+	server := redisserver.Start(t)
+	hold := take(t, newPod(t, eagerStore(t, server.Admin), sdk.WithLease(time.Hour), sdk.WithWatchdogInterval(time.Hour)).Lock("job"))
+	server.Kill()
+	check(t, server.Start())
+	eventually(t, "the holder to be told", func() bool { return hold.Context().Err() != nil })
 }
 
 // The first claim is written with no message, as if that were lost.

@@ -40,17 +40,22 @@ func script(names ...string) *redis.Script {
 }
 
 // call returns when the Redis client does, which may be long after ctx has ended.
-func (s *Store) call(ctx context.Context, script *redis.Script, args []string) (reply, error) {
-	values := make([]any, len(args))
+func (s *Store) call(ctx context.Context, script *redis.Script, key string, args []string) (reply, error) {
+	values := make([]any, len(args), len(args)+1)
 	for i := range args {
 		values[i] = &args[i]
 	}
-	value, err := script.Run(ctx, s.client, []string{s.root + metaKey}, values...).Result()
+	value, err := script.Run(ctx, s.client, []string{s.root + key}, append(values, &s.channels)...).Result()
 	return reply{value}, explain(err)
 }
 
-// run returns when ctx ends, whatever time-outs the Redis client has.
 func (s *Store) run(ctx context.Context, script *redis.Script, args ...string) (reply, error) {
+	return s.runAt(ctx, script, metaKey, args)
+}
+
+// runAt runs a script on the server that has key. It returns when ctx ends, whatever time-outs the
+// Redis client has.
+func (s *Store) runAt(ctx context.Context, script *redis.Script, key string, args []string) (reply, error) {
 	if err := ctx.Err(); err != nil {
 		return reply{}, explain(err)
 	}
@@ -58,7 +63,7 @@ func (s *Store) run(ctx context.Context, script *redis.Script, args ...string) (
 	done := make(chan error, 1)
 	go func() {
 		var err error
-		answer, err = s.call(ctx, script, args)
+		answer, err = s.call(ctx, script, key, args)
 		done <- err
 	}()
 	select {

@@ -18,6 +18,7 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 	"golang.org/x/sys/unix"
 
+	"github.com/coco/coco/cmd/cocotop/internal/job"
 	"github.com/coco/coco/etcdstore"
 	"github.com/coco/coco/etcdstore/etcdtest"
 	"github.com/coco/coco/internal/testenv"
@@ -34,6 +35,7 @@ const quickExit = "GORACE=atexit_sleep_ms=0"
 
 // TestMain puts this binary on the PATH as cocotop.
 func TestMain(m *testing.M) {
+	job.GuardIfAsked()
 	testscript.Main(m, map[string]func(){"cocotop": main})
 }
 

@@ -55,6 +55,7 @@ func newRunCommand(connection *connect.Flags) *cobra.Command {
 		if _, err := exec.LookPath(args[1]); err != nil {
 			return cannotRun(err)
 		}
+		defer func() { r.result.PassOnInterrupt() }()
 		conn, err := connection.Open(cmd.Context())
 		if err != nil {
 			return r.exit(err)
@@ -76,6 +77,7 @@ type runner struct {
 	name    string
 	command *exec.Cmd
 	started bool
+	result  job.Result
 }
 
 func (r *runner) run(cmd *cobra.Command, client *sdk.Client, opts []sdk.Option) error {
@@ -135,14 +137,15 @@ func (r *runner) execute(ctx context.Context, signals <-chan os.Signal) error {
 	r.command.Env = append(os.Environ(), "COCO_TOKEN="+strconv.FormatInt(hold.Token(), 10))
 	r.started = true
 	// The margin is a fifth of the lease. TERM gets half of it, and KILL the rest.
-	status, err := job.Job{Cmd: r.command, Signals: signals, Grace: r.lease / 10, Held: func() bool { return hold.Err() == nil }}.Run(ctx)
+	var err error
+	r.result, err = job.Job{Cmd: r.command, Signals: signals, Grace: r.lease / 10}.Run(ctx)
 	switch {
 	case errors.Is(err, sdk.ErrLost):
 		return err
 	case err != nil:
 		return cannotRun(err)
-	case status != 0:
-		return &exitError{code: status}
+	case r.result.Status != 0:
+		return &exitError{code: r.result.Status}
 	}
 	return nil
 }

@@ -141,10 +141,21 @@ func TestRunGivesTheCommandTheTerminal(t *testing.T) {
 	run := "cocotop run --endpoints " + etcdtest.Start(t).Endpoint + " job -- "
 	s.answers(run+`sh -c 'echo ask$((1+1)); read a; echo "got $a"; read a; echo "got $a"; exec sleep 1000'`+"\n", "ask2")
 	s.answers("first\n", "got first")
-	s.answers("\x1a", "Stopped")
-	s.answers("fg\nsecond\n", "got second")
-	s.answers("\x03")
+	s.answers("\x1a", "^Z")
+	s.answers("second\n", "got second")
+	s.answers("\x03", "^C")
 	s.answers("echo status $?\n", "status 130")
+
+	// In a pipe, the command gets the terminal when it asks for it.
+	s.answers(run+`sh -c 'echo pipe$((1+1)); read a; echo "got $a"' | cat`+"\n", "pipe2")
+	s.answers("piped\n", "got piped")
+
+	// Ctrl-C ends a script that called run.
+	s.answers(`bash -c '`+run+`sh -c "echo step\$((1+1)); exec sleep 1000"; echo step$((1+2))'`+"\n", "step2")
+	s.answers("\x03")
+	s.answers("echo script $?\n", "script 130")
+	s.lacks("step3")
+
 	// A script that called run has the terminal back.
 	s.answers(`sh -c '`+run+`true; echo back$((1+1)); read a; echo "got $a"'`+"\n", "back2")
 	s.answers("third\n", "got third")

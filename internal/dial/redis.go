@@ -3,6 +3,7 @@ package dial
 import (
 	"context"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"time"
 
@@ -13,6 +14,9 @@ import (
 // Redis returns a client that has had an answer within the time-out, or says why not. It finds
 // out for itself whether the address is a Cluster's.
 func Redis(ctx context.Context, options redis.UniversalOptions, timeout time.Duration) (redis.UniversalClient, error) {
+	if len(options.Addrs) > 1 && options.MasterName == "" && options.DB != 0 {
+		return nil, errors.New("several addresses are a Cluster's, which has only database 0")
+	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	// The store tries again by itself, and the client's own retries would hide the cause behind a time-out.

@@ -28,7 +28,7 @@ for i = 1, count do
     if record and (text == '' or text == token) then
       removed[#removed + 1] = id
       if redis.pcall('LREM', queue, 1, record) == 1 then
-        redis.call('PUBLISH', queue, '-' .. token)
+        publish(queue, '-' .. token)
         answer = 1
       end
     elseif number == latest then
@@ -36,7 +36,7 @@ for i = 1, count do
     end
   elseif record then
     answer = tonumber(token)
-  elseif action == 'e' or redis.call('EXISTS', queue) == 0 then
+  elseif action == 'e' or redis.pcall('EXISTS', queue) ~= 1 then
     answer = nextToken()
     record = whole(answer) .. text
     local length = redis.pcall('RPUSH', queue, record)
@@ -46,7 +46,7 @@ for i = 1, count do
       -- The token before it lets a listener tell that it has missed nothing ahead.
       local before = '0'
       if length == 1 then answer = -answer else before = string.match(redis.call('LINDEX', queue, -2), '^%d+') or '?' end
-      redis.call('PUBLISH', queue, '+' .. before .. ' ' .. record)
+      publish(queue, '+' .. before .. ' ' .. record)
       added[#added + 1] = id
       added[#added + 1] = record
     end

@@ -8,11 +8,11 @@ for _, record in ipairs(redis.call('LRANGE', queue, 0, -1)) do
     if notice ~= '' then
       redis.call('ZADD', root .. 'evictions', now, notice)
       redis.call('PEXPIRE', root .. 'evictions', DAY)
-      redis.call('PUBLISH', root .. 'evictions', notice)
+      publish(root .. 'evictions', notice)
     end
     if force then
       redis.call('LREM', queue, 1, record)
-      redis.call('PUBLISH', queue, '-' .. key)
+      publish(queue, '-' .. key)
     end
     return 0
   end

@@ -1,17 +1,18 @@
--- ARGV: the action, the latch's name, its id, and the action's own arguments. The reply, like
--- each message, is the latch's state, or is empty if there is no such latch.
+-- KEYS[1] is the latch. ARGV: the action, the latch's name, its id, and the action's own arguments.
+-- The reply, like each message, is the latch's state, or is empty if there is no such latch.
 local action, name, id = ARGV[1], ARGV[2], ARGV[3]
-local key, index = root .. 'latch:' .. name, root .. 'latches'
+local key, index = KEYS[1], root .. 'latches'
 local latch = redis.call('HMGET', key, 'id', 'count', 'left', 'expires', 'failure')
 
 local function state() return latch[1] and table.concat(latch, ' ') or '' end
 
 local function announce()
-  redis.call('PUBLISH', key, state())
+  publish(key, state())
   return state()
 end
 
 if action == 'create' and not latch[1] then
+  if isBuried(id) then return redis.error_reply('COCO_LATE the latch was created and has been deleted') end
   local problem = refuseEviction()
   if problem then return problem end
   readClock()
@@ -28,7 +29,8 @@ if latch[1] ~= id then return '' end
 
 if action == 'delete' then
   redis.call('UNLINK', key)
-  redis.call('ZREM', index, name)
+  redis.pcall('ZREM', index, name)
+  bury(id)
   latch = {}
   return announce()
 end

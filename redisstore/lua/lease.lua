@@ -29,7 +29,7 @@ local ttl = tonumber(ARGV[3])
 
 if action == 'renew' then
   if not isLive(lease) then return noLease() end
-  redis.call('ZREM', root .. 'leases', lease) -- Deleting first lets a full server take the write.
+  writeThoughFull()
   redis.call('ZADD', root .. 'leases', now + ttl, lease)
   return 0
 end
@@ -41,12 +41,12 @@ local longest = tonumber(state[2]) or 0
 local wait = state[1] + math.max(maxLease, longest) - now
 if maxLease > 0 and wait > 0 then return wait end
 if isLive(lease) then return 0 end
-if redis.call('EXISTS', root .. 'loss:' .. lease) == 1 then return noLease() end
+if isBuried(lease) then return noLease() end
 -- A user who may not publish is turned away here, and not halfway through a later script.
-redis.call('PUBLISH', root .. 'queue:', '')
+publish(root .. 'queue:', '')
 redis.call('HSET', meta, 'longest', math.max(longest, ttl), 'due', math.min(due, now + ttl))
 redis.call('ZADD', root .. 'leases', now + ttl, lease)
 redis.call('HSET', root .. 'owners', lease, owner)
 redis.call('HSET', root .. 'claims:' .. lease, 'epoch', epoch, 'batch', 0)
-redis.call('PUBLISH', root .. 'leases', '+' .. lease .. ' ' .. owner)
+publish(root .. 'leases', '+' .. lease .. ' ' .. owner)
 return 0

@@ -3,6 +3,9 @@ local problem = open()
 if problem then return problem end
 local queue = root .. 'queue:' .. ARGV[1]
 -- A claim outlives its lease only if keys were deleted or moved one by one. It must not block for ever.
-local head = string.match(redis.call('LINDEX', queue, 0) or '', '^%d+ (%d+) ')
-if head and not isLive(head) then purge(queue, function(lease) return not isLive(lease) end) end
-return { last, due - now, redis.call('LRANGE', queue, 0, -1) }
+local ended = {}
+local records = purge(queue, function(lease)
+  if ended[lease] == nil then ended[lease] = not isLive(lease) end
+  return ended[lease]
+end)
+return { last, due - now, records or redis.call('LRANGE', queue, 0, -1) }

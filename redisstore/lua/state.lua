@@ -1,8 +1,24 @@
--- What every script that depends on leases starts with. KEYS[1] is the meta key, and all other
--- keys share its hash slot. Times are by the server's clock, in milliseconds.
-local meta = KEYS[1]
-local root = string.sub(meta, 1, -#'meta' - 1)
+-- What every script that writes starts with. KEYS[1] routes the script, and all other keys share
+-- its hash slot. Times are by the server's clock, in milliseconds.
+--
+-- While a Cluster moves the slot, a command on a key that is absent fails, and nothing is rolled
+-- back. So such a command is a pcall wherever a failure would leave work half done.
+local root = string.match(KEYS[1], '^.-}:')
+local meta = root .. 'meta'
 local DAY = 86400000
+
+-- The last argument stands in for the root in the names of channels, which all databases share.
+local channels = table.remove(ARGV)
+
+local function publish(key, message) redis.call('PUBLISH', channels .. string.sub(key, #root + 1), message) end
+
+-- A full server lets a script go on writing once it has made a deletion, even of nothing.
+local function writeThoughFull() redis.call('HDEL', meta, '') end
+
+-- bury keeps a late copy of the script that created id from bringing it back.
+local function bury(id) redis.pcall('SET', root .. 'ended:' .. id, '', 'PX', 60000) end
+
+local function isBuried(id) return redis.call('EXISTS', root .. 'ended:' .. id) == 1 end
 
 -- epoch is the first token that this server gave, last the latest, and due a time before which
 -- no lease expires.
@@ -34,6 +50,7 @@ end
 
 -- purge takes the claims of ended leases out of a queue. They leave in one message, so that no
 -- waiter hears of its turn before it hears of its own end. A loss notes what was ahead of each.
+-- It returns the records if it has changed nothing.
 local function purge(queue, ended)
   local records = redis.pcall('LRANGE', queue, 0, -1)
   local left, ahead, least = {}, 0, 0
@@ -41,57 +58,55 @@ local function purge(queue, ended)
     local token, lease, weight, limit = string.match(record, '^(%d+) (%d+) %d+ (%d+) (%d+) ')
     if token and (tonumber(token) < epoch or ended(lease)) then
       redis.call('LREM', queue, 1, record)
-      redis.call('RPUSHX', root .. 'loss:' .. lease, whole(ahead) .. ' ' .. whole(least) .. ' ' .. record)
+      redis.pcall('RPUSHX', root .. 'loss:' .. lease, whole(ahead) .. ' ' .. whole(least) .. ' ' .. record)
       left[#left + 1] = token
     end
     ahead, limit = ahead + (weight or 1), tonumber(limit or 1)
     if limit > 0 and (least == 0 or limit < least) then least = limit end
   end
-  if #left > 0 then redis.call('PUBLISH', queue, '-' .. table.concat(left, ' ')) end
+  if #left > 0 then publish(queue, '-' .. table.concat(left, ' ')) end
+  return #left == 0 and not records.err and records
 end
 
 local function endLeases(leases, lost)
   if #leases == 0 then return end
-  redis.call('PUBLISH', root .. 'leases', (lost and '!' or '-') .. table.concat(leases, ' '))
+  writeThoughFull()
+  publish(root .. 'leases', (lost and '!' or '-') .. table.concat(leases, ' '))
   local ending, queues = {}, {}
   for _, lease in ipairs(leases) do
     local expiry, owner = redis.call('ZSCORE', root .. 'leases', lease), redis.call('HGET', root .. 'owners', lease)
-    -- A full server lets a script go on writing once it has deleted.
     redis.call('ZREM', root .. 'leases', lease)
     redis.call('HDEL', root .. 'owners', lease)
-    redis.call('HDEL', root .. 'claims:' .. lease, 'epoch', 'batch')
-    for _, record in ipairs(redis.call('HVALS', root .. 'claims:' .. lease)) do queues[queueOf(record)] = true end
-    redis.call('UNLINK', root .. 'claims:' .. lease)
+    for _, value in ipairs(redis.pcall('HVALS', root .. 'claims:' .. lease)) do
+      if string.find(value, ' ', 1, true) then queues[queueOf(value)] = true end
+    end
+    redis.pcall('UNLINK', root .. 'claims:' .. lease)
+    bury(lease)
     if lost and owner then
-      redis.call('RPUSH', root .. 'loss:' .. lease, owner, math.min(now, expiry))
-      redis.call('PEXPIRE', root .. 'loss:' .. lease, DAY)
-      redis.call('ZADD', root .. 'losses', now, lease)
+      redis.pcall('RPUSH', root .. 'loss:' .. lease, owner, math.min(now, expiry))
+      redis.pcall('PEXPIRE', root .. 'loss:' .. lease, DAY)
+      redis.pcall('ZADD', root .. 'losses', now, lease)
     end
     ending[lease] = true
   end
   for queue in pairs(queues) do purge(queue, function(lease) return ending[lease] end) end
   if lost then
-    redis.call('ZREMRANGEBYSCORE', root .. 'losses', '-inf', now - DAY)
-    redis.call('PEXPIRE', root .. 'losses', DAY)
+    redis.pcall('ZREMRANGEBYSCORE', root .. 'losses', '-inf', now - DAY)
+    redis.pcall('PEXPIRE', root .. 'losses', DAY)
   end
 end
 
 -- meetServer runs when the replication id is new. That also happens when a first replica joins, so
--- it looks for a new process or a new promotion. After either, the records may be old or missing:
--- every lease ends, and 'since' is the latest time at which a forgotten one can have been renewed.
+-- it looks for a new process or a new promotion. After either, the records may be old or missing,
+-- and every lease ends. A prefix that has no records may have lost them all, however old the server.
 local function meetServer(replication)
+  writeThoughFull()
   local process, promotion = info('server', 'run_id'), string.match(replication, 'master_replid2:(%x+)')
   local promoted = string.find(promotion, '[^0]')
   local known = redis.call('HMGET', meta, 'process', 'promotion')
   if process ~= known[1] or promoted and promotion ~= known[2] then
-    local since = now
-    local commands = redis.call('INFO', 'commandstats')
-    if not (known[1] or promoted or info('cluster', 'cluster_enabled') == '1' or
-          string.find(commands, 'cmdstat_flush') or string.find(commands, 'cmdstat_swapdb')) then
-      since = now - 1000 * math.max(info('server', 'uptime_in_seconds') - 1, 0)
-    end
     epoch = nextToken()
-    redis.call('HSET', meta, 'v', 1, 'epoch', epoch, 'last', last, 'since', since)
+    redis.call('HSET', meta, 'v', 1, 'epoch', epoch, 'last', last, 'since', now)
     endLeases(redis.call('ZRANGE', root .. 'leases', 0, -1), true)
   end
   redis.call('HSET', meta, 'process', process, 'promotion', promotion, 'server', string.match(replication, 'master_replid:%x+'))

@@ -9,8 +9,8 @@ import (
 	"syscall"
 )
 
-// guardName is the argument that makes this program a guard.
-const guardName = "cocotop-run-guard"
+// guardName is the name under which this program is a guard. Whoever kills cocotop by name spares it.
+const guardName = "coco-guard"
 
 // guard is a second process that kills the command's group if this one is killed.
 type guard struct {
@@ -20,7 +20,7 @@ type guard struct {
 
 // GuardIfAsked returns at once, unless this process was started as a guard.
 func GuardIfAsked() {
-	if len(os.Args) != 2 || os.Args[1] != guardName {
+	if os.Args[0] != guardName {
 		return
 	}
 	signal.Ignore(syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)
@@ -33,8 +33,8 @@ func GuardIfAsked() {
 }
 
 func startGuard() (*guard, error) {
-	self, err := os.Executable()
-	g := &guard{cmd: exec.Command(self, guardName)}
+	self, err := ownProgram()
+	g := &guard{cmd: &exec.Cmd{Path: self, Args: []string{guardName}}}
 	g.cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	if err == nil {
 		g.lifeline, err = g.cmd.StdinPipe()
@@ -48,9 +48,9 @@ func startGuard() (*guard, error) {
 	return g, nil
 }
 
+func (g *guard) group() group { return group(g.cmd.Process.Pid) }
+
 func (g *guard) watch(target group) { _, _ = fmt.Fprintln(g.lifeline, target) }
 
-func (g *guard) dismiss() {
-	_ = g.cmd.Process.Kill()
-	_ = g.cmd.Wait()
-}
+// dismiss leaves the guard for the job to reap.
+func (g *guard) dismiss() { _ = g.cmd.Process.Kill() }

@@ -1,20 +1,26 @@
 // Package job runs a command in a process group of its own, and sees to it that nothing in that
-// group goes on running without the lock.
+// group goes on running without the lock. It takes over the process's children and its terminal
+// signals, so a process runs one job.
 package job
 
 import (
 	"context"
-	"errors"
 	"os"
 	"os/exec"
+	"os/signal"
 	"runtime"
+	"slices"
 	"syscall"
 	"time"
 )
 
-// stragglerTime is how long the rest of the group has to end by itself once the command has, as
-// the far end of a pipe needs to.
-const stragglerTime = time.Second
+const (
+	// stragglerTime is how long the rest of the group has to end by itself once the command has, as
+	// the far end of a pipe needs to.
+	stragglerTime = time.Second
+	// terminalPoll is how often a job in the background looks whether it is in the foreground again.
+	terminalPoll = 50 * time.Millisecond
+)
 
 // Job is a command and what it needs from the lock.
 type Job struct {
@@ -23,101 +29,95 @@ type Job struct {
 	Signals <-chan os.Signal
 	// Grace is the time from TERM to KILL.
 	Grace time.Duration
-	// Held is asked before a job that was suspended may go on.
-	Held func() bool
 }
 
-// group is a process group's id.
-type group int
-
-func (g group) signal(sig syscall.Signal) { _ = syscall.Kill(-int(g), sig) }
-
-// gone waits for the group to be empty.
-func (g group) gone(ctx context.Context, patience time.Duration) bool {
-	for end := time.Now().Add(patience); syscall.Kill(-int(g), 0) == nil; time.Sleep(2 * time.Millisecond) {
-		if ctx.Err() != nil || time.Now().After(end) {
-			return false
-		}
-	}
-	return true
+// Result is how a command ended.
+type Result struct {
+	// Status is as a shell gives it.
+	Status int
+	// interrupted says that it died of an interrupt, in the foreground of a terminal.
+	interrupted bool
 }
 
-func (g group) end(grace time.Duration) {
-	for _, sig := range []syscall.Signal{syscall.SIGTERM, syscall.SIGKILL} {
-		g.signal(sig)
-		if g.gone(context.Background(), grace) {
-			return
-		}
+// PassOnInterrupt gives a Ctrl-C that only the command got to this process's own group, so that
+// a calling script stops. It then does not return.
+func (r Result) PassOnInterrupt() {
+	if r.interrupted {
+		signal.Reset(syscall.SIGINT)
+		_ = syscall.Kill(0, syscall.SIGINT)
+		time.Sleep(time.Second)
 	}
 }
 
-// reap collects the group's processes, orphans too, and reports when its leader stops or ends.
-func (g group) reap(changes chan<- syscall.WaitStatus, done <-chan struct{}) {
-	for {
-		var status syscall.WaitStatus
-		pid, err := syscall.Wait4(-int(g), &status, syscall.WUNTRACED, nil)
-		if err != nil && !errors.Is(err, syscall.EINTR) {
-			close(changes)
-			return
-		}
-		if pid == int(g) {
-			select {
-			case changes <- status:
-			case <-done:
-			}
-		}
-	}
-}
-
-// Run returns the command's status as a shell gives it, once the whole group has gone. If ctx ends
-// first, it ends the group.
-func (j Job) Run(ctx context.Context) (status int, _ error) {
+// Run returns once the whole group has gone. If ctx ends first, it ends the group and whatever else
+// the command has started.
+func (j Job) Run(ctx context.Context) (Result, error) {
 	// The system ties a child's life to that of the thread that started it.
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
+	// A suspended process renews nothing, so neither this one nor the command is ever suspended.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGTSTP, syscall.SIGTTIN)
 	guard, err := startGuard()
 	if err != nil {
-		return 0, err
+		return Result{}, err
 	}
 	defer guard.dismiss()
 	terminal := openTerminal()
 	defer terminal.close()
-	j.Cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Foreground: terminal.isOurs(), Ctty: terminal.fd}
+	// The far end of a pipe, such as a pager, keeps the terminal until the command asks for it.
+	j.Cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Foreground: terminal.isOurs() && !isPipe(os.Stdout), Ctty: terminal.fd}
 	adopt(j.Cmd.SysProcAttr)
-	if err := j.Cmd.Start(); err != nil {
-		terminal.takeFrom(0)
-		return 0, err
+	err = j.Cmd.Start()
+	// The terminal stops a background process that writes to it or takes it, unless it ignores this.
+	signal.Ignore(syscall.SIGTTOU)
+	defer terminal.takeBack()
+	if err != nil {
+		return Result{}, err
 	}
 	g := group(j.Cmd.Process.Pid)
 	guard.watch(g)
-	defer terminal.takeFrom(g)
 	changes, done := make(chan syscall.WaitStatus, 1), make(chan struct{})
 	defer close(done)
 	go g.reap(changes, done)
 
-	for {
+	for wantsTerminal := (<-chan time.Time)(nil); ; {
 		select {
 		case sig := <-j.Signals:
 			g.signal(sig.(syscall.Signal))
+			g.signal(syscall.SIGCONT)
+		case <-wantsTerminal:
+			if terminal.isOurs() {
+				terminal.giveTo(g)
+				g.signal(syscall.SIGCONT)
+				wantsTerminal = nil
+			}
 		case <-ctx.Done():
-			g.end(j.Grace)
-			return 0, context.Cause(ctx)
-		case change, waitable := <-changes:
-			if !waitable {
-				g.end(j.Grace)
-				return 0, errors.New("the command has left its process group")
+			end(j.Grace, func() []group {
+				others := slices.DeleteFunc(descendantGroups(), func(other group) bool { return other == g || other == guard.group() })
+				return append(others, g)
+			})
+			return Result{}, context.Cause(ctx)
+		case change := <-changes:
+			switch by := change.StopSignal(); {
+			case !change.Stopped():
+				return j.finish(ctx, g, change, terminal.isOurs() || terminal.foreground() == g), nil
+			case by == syscall.SIGTSTP:
+				g.signal(syscall.SIGCONT)
+			case by == syscall.SIGTTIN, by == syscall.SIGTTOU:
+				wantsTerminal = time.Tick(terminalPoll)
 			}
-			if change.Stopped() {
-				j.suspend(g, terminal, change.StopSignal())
-				continue
-			}
-			if !g.gone(ctx, stragglerTime) {
-				g.end(j.Grace)
-			}
-			if change.Signaled() {
-				return 128 + int(change.Signal()), nil
-			}
-			return change.ExitStatus(), nil
 		}
 	}
+}
+
+func (j Job) finish(ctx context.Context, g group, how syscall.WaitStatus, inForeground bool) Result {
+	if !gone(ctx, stragglerTime, g) {
+		end(j.Grace, func() []group { return []group{g} })
+		// What is left is another user's, and keeps the lock for as long as it runs.
+		gone(ctx, time.Duration(1<<62), g)
+	}
+	if how.Signaled() {
+		return Result{128 + int(how.Signal()), inForeground && how.Signal() == syscall.SIGINT}
+	}
+	return Result{Status: how.ExitStatus()}
 }

@@ -12,3 +12,6 @@ func adopt(attr *syscall.SysProcAttr) {
 	attr.Pdeathsig = syscall.SIGKILL
 	_ = unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 }
+
+// ownProgram still works after a deploy has removed the file.
+func ownProgram() (string, error) { return "/proc/self/exe", nil }

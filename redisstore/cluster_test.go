@@ -1,0 +1,83 @@
+package redisstore_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/coco/coco/internal/testenv/redisserver"
+	"github.com/coco/coco/sdk/store"
+)
+
+// move is the store's slot on its way to another node.
+type move struct {
+	t        *testing.T
+	slot     int
+	from, to *redisserver.Server
+}
+
+func beginMove(t *testing.T, nodes []*redisserver.Server) move {
+	slot := int(nodes[0].Admin.ClusterKeySlot(t.Context(), root).Val())
+	owner := slot * len(nodes) / 16384
+	m := move{t, slot, nodes[owner], nodes[(owner+1)%len(nodes)]}
+	m.set(m.to, "IMPORTING", m.from)
+	m.set(m.from, "MIGRATING", m.to)
+	return m
+}
+
+func (m move) set(on *redisserver.Server, state string, node *redisserver.Server) {
+	check(m.t, on.Admin.Do(m.t.Context(), "CLUSTER", "SETSLOT", m.slot, state, node.Admin.ClusterMyID(m.t.Context()).Val()).Err())
+}
+
+func (m move) carry(key string) {
+	check(m.t, m.from.Admin.Do(m.t.Context(), "MIGRATE", "127.0.0.1", m.to.Number, key, 0, patience.Milliseconds(), "REPLACE").Err())
+}
+
+func (m move) finish() {
+	for _, key := range m.from.Admin.ClusterGetKeysInSlot(m.t.Context(), m.slot, 1000).Val() {
+		m.carry(key)
+	}
+	m.set(m.to, "NODE", m.to)
+	m.set(m.from, "NODE", m.to)
+}
+
+func TestALatchKeepsItsCountWhileItsSlotMoves(t *testing.T) {
+	t.Parallel()
+	nodes := redisserver.StartCluster(t)
+	pod := newPod(t, eagerStore(t, connect(t, redis.UniversalOptions{Addrs: addresses(nodes...)})))
+	check(t, pod.Ping(t.Context()))
+	m := move{}
+	for i, step := range []func(){
+		func() {}, func() { m = beginMove(t, nodes) }, func() { m.carry(root + "meta") }, func() { m.carry(root + "latch:job") }, func() { m.finish() },
+	} {
+		step()
+		latch, err := pod.Latch(t.Context(), "job", 9, time.Hour)
+		check(t, err)
+		check(t, latch.CountDown(t.Context()))
+		if left, err := latch.Count(t.Context()); left != 8-i {
+			t.Fatalf("after step %d: got the count %d and %v", i, left, err)
+		}
+	}
+}
+
+func TestAMoveThatIsCalledOffStrandsNoClaim(t *testing.T) {
+	t.Parallel()
+	nodes := redisserver.StartCluster(t)
+	s := eagerStore(t, connect(t, redis.UniversalOptions{Addrs: addresses(nodes...)}))
+	live, ending := grant(t, s, "live", time.Hour), grant(t, s, "ending", time.Hour)
+	kept := join(t, live, exclusive(job, 1))
+	join(t, ending, exclusive(job, 1))
+	m := beginMove(t, nodes)
+	check(t, ending.Close(t.Context(), store.Lost))
+	check(t, live.Renew(t.Context()))
+	for _, node := range []*redisserver.Server{m.from, m.to} {
+		check(t, node.Admin.Do(t.Context(), "CLUSTER", "SETSLOT", m.slot, "STABLE").Err())
+	}
+	if queue, err := s.Queue(t.Context(), job); len(queue.Claims) != 1 || queue.Claims[0].Token != kept.Token {
+		t.Errorf("got %+v and %v", queue, err)
+	}
+	if left, err := s.LeaseLeft(t.Context(), live.ID()); left == 0 {
+		t.Errorf("the renewed lease has no expiry: %v", err)
+	}
+}
