@@ -30,6 +30,7 @@ type Store struct {
 	// redialedAt is when the connection's back-off was last cut short, in Unix nanoseconds.
 	redialedAt atomic.Int64
 	streams    streams
+	spares     spareWatches
 }
 
 var _ interface {

@@ -142,6 +142,7 @@ func (l *lease) Close(ctx context.Context, how store.Ending) error {
 	l.chores.Wait()
 
 	s := l.store
+	s.spares.closeAll()
 	s.redial()
 	switch how {
 	case store.Lost:

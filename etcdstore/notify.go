@@ -161,36 +161,3 @@ func (s *Store) watchNotices(ctx context.Context, lease store.LeaseID, report fu
 		return nil
 	})
 }
-
-// AwaitTurn implements [store.TurnWaiter].
-func (s *Store) AwaitTurn(ctx context.Context, mine, ahead store.Claim) (first bool, err error) {
-	w, err := s.watch(ctx, ahead.Key, clientv3.WithFilterPut())
-	if err != nil {
-		return false, err
-	}
-	defer w.close()
-	read, err := s.getWithin(ctx, ahead.Key, clientv3.WithKeysOnly())
-	if err != nil {
-		return false, err
-	}
-	seen := read.Header.Revision
-	for stays := len(read.Kvs) > 0 && read.Kvs[0].CreateRevision == revisionOf(ahead.Token); stays; {
-		events, err := w.next()
-		if err != nil {
-			return false, err
-		}
-		if n := len(events); n > 0 && events[n-1].Kv.ModRevision > seen {
-			seen, stays = events[n-1].Kv.ModRevision, false
-		}
-	}
-
-	// A linearizable read would queue behind the next disk sync. One from a member that lags can
-	// only show claims that have since left, or lack this one, and then the SDK reads for itself.
-	created := revisionOf(mine.Token)
-	read, err = s.getWithin(ctx, s.keys.queue(mine.Resource),
-		clientv3.WithPrefix(), clientv3.WithKeysOnly(), clientv3.WithMaxCreateRev(created), clientv3.WithSerializable())
-	if err != nil {
-		return false, err
-	}
-	return len(read.Kvs) == 1 && string(read.Kvs[0].Key) == mine.Key && read.Kvs[0].CreateRevision == created, nil
-}

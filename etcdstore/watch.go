@@ -19,15 +19,22 @@ var errWatchEnded = errors.New("etcd: the watch has ended")
 type watcher struct {
 	responses clientv3.WatchChan
 	close     func()
-	on        *stream
+	// passed is a revision after which every event is still to be taken.
+	passed int64
+	on     *stream
 }
 
 // watch returns once etcd has opened a watch at its present revision; read the state after that.
 // A watch from an earlier revision would wait up to 100 ms for the server's catch-up loop.
 func (s *Store) watch(ctx context.Context, key string, opts ...clientv3.OpOption) (*watcher, error) {
+	return s.watchFor(ctx, ctx, key, opts...)
+}
+
+// watchFor opens a watch within ctx, which then lasts as long as life does.
+func (s *Store) watchFor(ctx, life context.Context, key string, opts ...clientv3.OpOption) (*watcher, error) {
 	s.redial()
 	on := s.joinStream()
-	wanted, unwanted := context.WithCancel(ctx)
+	wanted, unwanted := context.WithCancel(life)
 	w, opened := &watcher{close: unwanted, on: on}, make(chan error, 1)
 	// A watch that is cancelled while it opens stays on the server, so it opens whatever ctx does.
 	go func() {
@@ -35,7 +42,8 @@ func (s *Store) watch(ctx context.Context, key string, opts ...clientv3.OpOption
 		answered := make(chan struct{})
 		impatience := on.abandonIfStuck(answered)
 		w.responses = s.client.Watch(watchCtx, key, append(opts, clientv3.WithCreatedNotify())...)
-		_, err := w.next()
+		created, err := w.receive()
+		w.passed = created.Header.GetRevision()
 		close(answered)
 		if impatience.Stop(); err == nil {
 			on.opened.Add(1)
@@ -71,15 +79,20 @@ func (s *Store) watch(ctx context.Context, key string, opts ...clientv3.OpOption
 
 // next returns the events of one or more whole revisions.
 func (w *watcher) next() ([]*clientv3.Event, error) {
+	resp, err := w.receive()
+	return resp.Events, err
+}
+
+func (w *watcher) receive() (clientv3.WatchResponse, error) {
 	resp, open := <-w.responses
 	if !open {
-		return nil, errWatchEnded
+		return resp, errWatchEnded
 	}
 	if err := resp.Err(); err != nil {
 		// Only quoted, as it is the stream that has failed: a new one may well be allowed.
-		return nil, errors.New("etcd: watch: " + err.Error())
+		return clientv3.WatchResponse{}, errors.New("etcd: watch: " + err.Error())
 	}
-	return resp.Events, nil
+	return resp, nil
 }
 
 // probeStream finds a stream that has gone silent, by opening a watch on it.

@@ -13,7 +13,7 @@ const (
 	linger = 2 * time.Second
 	// crowd is the number of clients in a queue beyond which each stops following every change,
 	// since that costs clients times changes.
-	crowd = 6
+	crowd = 8
 )
 
 // contended notes that this client has met others in the queue.
@@ -132,7 +132,7 @@ func (q *queue) plan() func(context.Context) error {
 
 func (q *queue) crowded() bool {
 	_, canAwaitTurn := q.client.store.(store.TurnWaiter)
-	return canAwaitTurn && !q.shared && q.view != nil && len(q.view.leases) > crowd
+	return canAwaitTurn && !q.shared && q.view != nil && q.view.clients > crowd
 }
 
 // The steps of run take client.mu themselves. A step whose ctx has ended has been replaced.

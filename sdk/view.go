@@ -14,6 +14,9 @@ type view struct {
 	load store.Load
 	// leases counts entries by lease, to tell how many clients share the queue.
 	leases map[store.LeaseID]int
+	// clients is how many there were when a claim last joined. A view that only loses claims, as a
+	// waiter moves to the front, says nothing of those that have come behind it.
+	clients int
 }
 
 type entry struct {
@@ -39,6 +42,7 @@ func (v *view) append(c *store.Claim) {
 	}
 	v.byKey[c.Key] = e
 	v.leases[c.Lease]++
+	v.clients = len(v.leases)
 }
 
 func (v *view) remove(e *entry) {

@@ -118,7 +118,7 @@ func (s redisServer) redsyncCycle(done *cleanups) (cycle, error) {
 
 func (s redisServer) rueidislockCycle(done *cleanups) (cycle, error) {
 	locker, err := rueidislock.NewLocker(rueidislock.LockerOption{
-		ClientOption: rueidis.ClientOption{InitAddress: []string{s.Address}}, KeyMajority: 1, KeyValidity: defaultLease, NoLoopTracking: true,
+		ClientOption: rueidis.ClientOption{InitAddress: []string{s.Address}}, KeyMajority: 1, KeyValidity: defaultLease,
 	})
 	if err != nil {
 		return nil, err

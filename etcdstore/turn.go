@@ -1,0 +1,120 @@
+package etcdstore
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/coco/coco/sdk/store"
+)
+
+// spareLife is how long a watch on a predecessor's key waits to be used again.
+const spareLife = time.Second
+
+// AwaitTurn implements [store.TurnWaiter].
+func (s *Store) AwaitTurn(ctx context.Context, mine, ahead store.Claim) (first bool, err error) {
+	created := revisionOf(mine.Token)
+	if err := s.awaitDelete(ctx, ahead.Key, revisionOf(ahead.Token), created); err != nil {
+		return false, err
+	}
+	// A linearizable read would queue behind the next disk sync. One from a member that lags can
+	// only show claims that have since left, or lack this one, and then the SDK reads for itself.
+	read, err := s.getWithin(ctx, s.keys.queue(mine.Resource),
+		clientv3.WithPrefix(), clientv3.WithKeysOnly(), clientv3.WithMaxCreateRev(created), clientv3.WithSerializable())
+	if err != nil {
+		return false, err
+	}
+	return len(read.Kvs) == 1 && string(read.Kvs[0].Key) == mine.Key && read.Kvs[0].CreateRevision == created, nil
+}
+
+// awaitDelete waits until the key that was created at a revision has gone. It was there at seen.
+func (s *Store) awaitDelete(ctx context.Context, key string, created, seen int64) (err error) {
+	w := s.spares.take(key)
+	if w == nil {
+		if w, err = s.watchFor(ctx, context.WithoutCancel(ctx), key, clientv3.WithFilterPut()); err != nil {
+			return err
+		}
+	}
+	cancelled := context.AfterFunc(ctx, w.close)
+	defer func() {
+		if cancelled() && err == nil {
+			s.spares.keep(key, w)
+		} else {
+			w.close()
+		}
+	}()
+
+	// A watch that is older than the key, and whose events nobody has taken, misses nothing.
+	if w.passed >= created {
+		read, err := s.getWithin(ctx, key, clientv3.WithKeysOnly(), clientv3.WithSerializable())
+		if err == nil && read.Header.Revision < max(w.passed, seen) {
+			read, err = s.getWithin(ctx, key, clientv3.WithKeysOnly())
+		}
+		if err != nil || len(read.Kvs) == 0 || read.Kvs[0].CreateRevision != created {
+			return err
+		}
+	}
+	for {
+		events, err := w.next()
+		if err != nil {
+			return err
+		}
+		if n := len(events); n > 0 {
+			if w.passed = events[n-1].Kv.ModRevision; w.passed > created {
+				return nil
+			}
+		}
+	}
+}
+
+// spareWatches keeps watches for a moment after their use. Clients that take turns at a lock come
+// round in the same order and reuse their keys, so each often waits behind the same key again.
+type spareWatches struct {
+	mu    sync.Mutex
+	byKey map[string]spare
+}
+
+type spare struct {
+	*watcher
+	expiry *time.Timer
+}
+
+func (s *spareWatches) take(key string) *watcher {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	kept, found := s.byKey[key]
+	if found {
+		delete(s.byKey, key)
+		kept.expiry.Stop()
+	}
+	return kept.watcher
+}
+
+func (s *spareWatches) keep(key string, w *watcher) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if _, found := s.byKey[key]; found {
+		w.close()
+		return
+	}
+	if s.byKey == nil {
+		s.byKey = map[string]spare{}
+	}
+	s.byKey[key] = spare{w, time.AfterFunc(spareLife, func() {
+		if old := s.take(key); old != nil {
+			old.close()
+		}
+	})}
+}
+
+func (s *spareWatches) closeAll() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, kept := range s.byKey {
+		kept.expiry.Stop()
+		kept.close()
+	}
+	s.byKey = nil
+}
