@@ -50,7 +50,11 @@ func (w *write) finish(err error) {
 
 // lane is a goroutine that sends whatever is pending, one transaction after the other. Nothing
 // waits on a timer: a lone write goes out at once, and writes gather only while etcd is busy.
-type lane struct{ sentAt time.Time }
+type lane struct {
+	// sentAt is zero until it has looked for work, as wake makes it do.
+	sentAt time.Time
+	wake   chan struct{}
+}
 
 // submit needs mu.
 func (l *lease) submit(writes ...*write) {
@@ -58,7 +62,11 @@ func (l *lease) submit(writes ...*write) {
 	now, moving := time.Now(), 0
 	for ln := range l.lanes {
 		if ln.sentAt.IsZero() {
-			return // It is about to look.
+			select {
+			case ln.wake <- struct{}{}:
+			default:
+			}
+			return
 		}
 		if now.Sub(ln.sentAt) < laneStall {
 			moving++
@@ -67,7 +75,7 @@ func (l *lease) submit(writes ...*write) {
 	if moving >= maxLanes {
 		return
 	}
-	ln := &lane{}
+	ln := &lane{wake: make(chan struct{}, 1)}
 	l.lanes[ln] = struct{}{}
 	if l.closed {
 		go l.drive(context.Background(), ln)
@@ -79,7 +87,7 @@ func (l *lease) submit(writes ...*write) {
 func (l *lease) drive(ctx context.Context, ln *lane) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for len(l.pending) > 0 {
+	for l.awaitWork(ctx, ln) {
 		b := l.nextBatch()
 		if len(b.writes) == 0 {
 			continue
@@ -102,6 +110,21 @@ func (l *lease) drive(ctx context.Context, ln *lane) {
 	if len(l.pending) > 0 {
 		l.submit()
 	}
+}
+
+// awaitWork keeps the last lane until the lease closes, as a new goroutine would have to grow its
+// stack for gRPC on every lone write. It needs mu, and may give it up meanwhile.
+func (l *lease) awaitWork(ctx context.Context, ln *lane) bool {
+	for len(l.pending) == 0 && len(l.lanes) == 1 && !l.closed {
+		ln.sentAt = time.Time{}
+		l.mu.Unlock()
+		select {
+		case <-ln.wake:
+		case <-ctx.Done():
+		}
+		l.mu.Lock()
+	}
+	return len(l.pending) > 0
 }
 
 // nextBatch takes the oldest pending writes that can share a transaction. It needs mu.

@@ -14,8 +14,6 @@ const (
 	maxBatch = 128
 	// stall is when a batch that is still unanswered stops holding up the next.
 	stall = 500 * time.Millisecond
-	// batchTimeout is not the callers', and binds only a Redis client that heeds contexts.
-	batchTimeout = 5 * time.Second
 )
 
 // The actions, as batch.lua spells them.
@@ -52,20 +50,24 @@ type write struct {
 type batcher struct {
 	mu      sync.Mutex
 	pending []*write
-	// sent is the number of the latest batch, whose sender sends the next, if sending is set.
-	sent    int64
-	sentAt  time.Time
-	sending bool
+	// sent is the number of the latest batch. sentAt is zero once that has been answered.
+	sent   int64
+	sentAt time.Time
+	// wake reaches the goroutine that sends, and is nil if there is none. That goroutine stays until
+	// the lease is closed: growing a new one's stack would cost a lone caller a tenth of its time.
+	wake   chan struct{}
+	closed bool
 }
 
 func (l *lease) submit(w *write) error {
 	w.done = make(chan error, 1)
 	l.mu.Lock()
 	l.pending = append(l.pending, w)
-	if !l.sending || time.Since(l.sentAt) > stall {
-		l.sending, l.sentAt = true, time.Now()
-		l.sent++
-		go l.drive(l.sent)
+	if l.wake == nil || !l.sentAt.IsZero() && time.Since(l.sentAt) > stall {
+		l.wake, l.sentAt = make(chan struct{}, 1), time.Time{}
+		go l.drive(l.wake)
+	} else if l.sentAt.IsZero() {
+		signal(l.wake)
 	}
 	l.mu.Unlock()
 	select {
@@ -76,22 +78,35 @@ func (l *lease) submit(w *write) error {
 	}
 }
 
-// drive stops when nothing is pending, or when another goroutine has taken its place.
-func (l *lease) drive(number int64) {
+// drive stops when another goroutine has taken its place, or the lease is closed and nothing is pending.
+func (l *lease) drive(wake chan struct{}) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for l.sent == number {
-		batch := l.nextBatch()
-		if len(batch) == 0 {
-			l.sending = false
-			return
+	for l.wake == wake {
+		l.sentAt = time.Time{}
+		switch batch := l.nextBatch(); {
+		case len(batch) > 0:
+			l.sent++
+			l.sentAt = time.Now()
+			number := l.sent
+			l.mu.Unlock()
+			l.send(number, batch)
+			l.mu.Lock()
+		case l.closed:
+			l.wake = nil
+		default:
+			l.mu.Unlock()
+			<-wake
+			l.mu.Lock()
 		}
-		number++
-		l.sent, l.sentAt = number, time.Now()
-		l.mu.Unlock()
-		l.send(number, batch)
-		l.mu.Lock()
 	}
+}
+
+func (b *batcher) close() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.closed = true
+	signal(b.wake)
 }
 
 // nextBatch has one write for a claim at most, as the script reads the claims only once. It needs mu.
@@ -120,9 +135,8 @@ func (l *lease) send(number int64, batch []*write) {
 		}
 	}
 	args[0], args[1], args[2] = l.name, decimal(number), string(actions)
-	ctx, cancel := context.WithTimeout(context.Background(), batchTimeout)
-	defer cancel()
-	answers, err := l.store.call(ctx, batchScript, metaKey, args)
+	// A write whose caller has left still runs to its end, so that its removal follows it.
+	answers, err := l.store.call(context.Background(), batchScript, metaKey, args)
 
 	peeked := make([]*store.Queue, len(peeks))
 	for i, r := range peeks {

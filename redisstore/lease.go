@@ -58,6 +58,7 @@ func (l *lease) RecordRun(ctx context.Context, c store.Claim, run string, keep t
 }
 
 func (l *lease) Close(ctx context.Context, how store.Ending) error {
+	l.close()
 	switch how {
 	case store.Clean:
 		return l.act(ctx, "close", "clean")
