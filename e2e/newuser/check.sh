@@ -25,7 +25,7 @@ GOBIN=$scratch/bin go install "$module/cmd/cocotop@$commit"
 
 echo "== The SDK and the stores compile for Windows"
 cd "$checkout"
-GOOS=windows go build ./sdk/... ./etcdstore/... ./memstore/...
+GOOS=windows go build ./sdk/... ./etcdstore/... ./memstore/... ./redisstore/... ./config/...
 
 echo "== make dist"
 make dist VERSION=v0.0.0-check
