@@ -1,6 +1,7 @@
 package etcdstore
 
 import (
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/coco/coco/sdk/store"
@@ -10,7 +11,7 @@ import (
 // write would be quadratic.
 const maxPeek = 256
 
-// batch is the writes of one transaction. It deletes, then puts, then reads each queue that it
+// batch is the writes of one transaction. It deletes, then puts, then reads the queues that it
 // put a claim in. Every write has a guard, and the guards hold unless something has gone wrong,
 // so they stand together at the top.
 type batch struct {
@@ -29,6 +30,9 @@ type batchQueue struct {
 	puts []*write
 	peek bool
 }
+
+// needsRead is false for a lone put into an empty queue, which is first if it is there at all.
+func (q *batchQueue) needsRead() bool { return q.peek || len(q.puts) > 1 || !q.puts[0].opts.IfEmpty }
 
 func newBatch(maxOps, pending int) *batch {
 	size := min(maxOps, pending)
@@ -101,6 +105,9 @@ func (b *batch) transaction(lease clientv3.LeaseID) (guards []clientv3.Cmp, ops 
 			}
 			ops = append(ops, put)
 		}
+		if !q.needsRead() {
+			continue
+		}
 		extent := clientv3.WithCountOnly()
 		if q.peek {
 			extent = clientv3.WithLimit(maxPeek)
@@ -120,11 +127,15 @@ func (b *batch) place(resp *clientv3.TxnResponse) {
 	}
 	revision := resp.Header.Revision
 	for _, q := range b.order {
-		puts, read := q.puts, replies[len(q.puts)].GetResponseRange()
+		puts := q.puts
 		if puts[0].opts.IfEmpty && !replies[0].GetResponseTxn().GetSucceeded() {
 			puts = puts[1:]
 		}
-		replies = replies[len(q.puts)+1:]
+		replies = replies[len(q.puts):]
+		read := &pb.RangeResponse{Count: 1}
+		if q.needsRead() {
+			read, replies = replies[0].GetResponseRange(), replies[1:]
+		}
 		var peeked *store.Queue
 		if q.peek && int64(len(read.Kvs)) == read.Count {
 			peeked = new(decodeQueue(q.pool.resource, read.Kvs, revision))

@@ -3,9 +3,13 @@ package sdk
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/coco/coco/sdk/store"
 )
+
+// auditTimePerClaim is added to the time that one call to the store may take.
+const auditTimePerClaim = 100 * time.Microsecond
 
 func (l *lease) auditOn(due <-chan struct{}) {
 	for {
@@ -33,6 +37,11 @@ func (l *lease) audit(ctx context.Context) error {
 	c.mu.Unlock()
 	if lastID == 0 {
 		return nil
+	}
+	if deadline, limited := ctx.Deadline(); limited {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithDeadline(l.active, deadline.Add(time.Duration(len(expected))*auditTimePerClaim))
+		defer cancel()
 	}
 
 	listed, err := l.remote.Claims(ctx)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"time"
 
 	"go.etcd.io/etcd/client/v3/concurrency"
@@ -82,7 +83,9 @@ func timeFeatures(ctx context.Context, p plan) error {
 	return nil
 }
 
-func newMemoryClient(done *cleanups) (*sdk.Client, error) { return newClientOf(memstore.New(), done) }
+func newMemoryClient(done *cleanups) (*sdk.Client, error) {
+	return newClientOf(memstore.New(memstore.WithLogger(slog.New(slog.DiscardHandler))), done)
+}
 
 func work(inside func()) func(context.Context) error {
 	return func(context.Context) error {

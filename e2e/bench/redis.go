@@ -19,8 +19,12 @@ import (
 	"github.com/coco/coco/sdk"
 )
 
-// peerRetry is how often the peers that poll try again.
-const peerRetry = 5 * time.Millisecond
+const (
+	// peerRetry is how often the peers that poll try again.
+	peerRetry = 5 * time.Millisecond
+	// missedWakeUp is when rueidislock is asked again. Now and then it goes on waiting for a free lock.
+	missedWakeUp = 300 * time.Millisecond
+)
 
 var redisShapes = []shape{
 	{clients: 1, goroutines: 1, keys: ownKeys},
@@ -125,12 +129,21 @@ func (s redisServer) rueidislockCycle(done *cleanups) (cycle, error) {
 	}
 	done.add(locker.Close)
 	return func(ctx context.Context, name string, inside func()) error {
-		_, release, err := locker.WithContext(ctx, name)
-		if err != nil {
-			return err
+		for ctx.Err() == nil {
+			attempt, cancel := context.WithCancel(ctx)
+			impatience := time.AfterFunc(missedWakeUp, cancel)
+			_, release, err := locker.WithContext(attempt, name)
+			inTime := impatience.Stop()
+			if err == nil {
+				if inTime {
+					inside()
+				}
+				release()
+			}
+			if cancel(); inTime {
+				return err
+			}
 		}
-		inside()
-		release()
-		return nil
+		return ctx.Err()
 	}, nil
 }

@@ -70,6 +70,7 @@ func (q *queue) freeze() *Resource {
 	claims := slices.Clone(q.claims)
 	r := &Resource{Resource: q.resource, Holders: claims[:q.held:q.held], Waiters: claims[q.held:], Latch: q.latch}
 	for i, c := range claims {
+		r.Front, r.Noted = claims[0].Lease, r.Noted || c.Note != ""
 		if c.Unreadable {
 			r.Unreadable++
 		} else if c.Limit != store.NoLimit {

@@ -59,6 +59,10 @@ type Resource struct {
 	// Latch is nil for other kinds, and for a latch that has gone before its waiters.
 	Latch *store.Latch
 
+	// Front is the first claim's lease, and Noted says that some claim has a note. They spare a
+	// search of all resources a visit to each claim.
+	Front store.LeaseID
+	Noted bool
 	// InUse is the holders' weight. MinLimit and MaxLimit are of the claims that have a limit.
 	InUse, MinLimit, MaxLimit int
 	Unreadable                int

@@ -137,11 +137,16 @@ func (c *Cluster) agreedLeader() (*Member, error) {
 	return nil, errors.New("the members name no common leader")
 }
 
-// Compact drops all history.
+// Compact drops all history, and returns when the first member has freed the space.
 func (c *Cluster) Compact(ctx context.Context) error {
-	put, err := c.Admin.Put(ctx, "compacted", "")
+	first, err := Connect(c.Endpoints()[0])
+	if err != nil {
+		return err
+	}
+	defer first.Close()
+	put, err := first.Put(ctx, "compacted", "")
 	if err == nil {
-		_, err = c.Admin.Compact(ctx, put.Header.Revision, clientv3.WithCompactPhysical())
+		_, err = first.Compact(ctx, put.Header.Revision, clientv3.WithCompactPhysical())
 	}
 	return err
 }

@@ -63,7 +63,11 @@ func (p *pane) show(page view.Page, rows []int) {
 	table := &p.page.Table
 	place := p.cursor
 	if place >= len(rows) || p.row(place).ID != p.selected {
-		place = slices.IndexFunc(rows, func(row int) bool { return table.Row(row).ID == p.selected })
+		searched := rows
+		if !p.chosen {
+			searched = rows[:min(len(rows), p.height)]
+		}
+		place = slices.IndexFunc(searched, func(row int) bool { return table.Row(row).ID == p.selected })
 	}
 	// The head of the log stays in sight until the user moves off it.
 	following := p.target.Kind == view.Events && p.cursor == 0

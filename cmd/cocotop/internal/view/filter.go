@@ -40,8 +40,13 @@ func (f Filter) lease(owner store.Owner, id store.LeaseID) bool {
 // Resource looks at r's name, kind and state, and at the owners and notes of its claims.
 func (f Filter) Resource(s *Scene, r *watch.Resource) bool {
 	claim := func(c *watch.Claim) bool { return f.in(s.Owner(c.Lease).Name, c.Note) }
-	return f.resource(r.Resource) || slices.ContainsFunc(r.Holders, claim) || slices.ContainsFunc(r.Waiters, claim) ||
-		f.inAState && f.in(s.State(r).String())
+	switch {
+	case f.resource(r.Resource), f.inAState && f.in(s.State(r).String()):
+		return true
+	case len(r.Holders)+len(r.Waiters) == 1 && !r.Noted:
+		return f.in(s.Owner(r.Front).Name)
+	}
+	return slices.ContainsFunc(r.Holders, claim) || slices.ContainsFunc(r.Waiters, claim)
 }
 
 // Client looks at who c is, and at what it holds and waits for.

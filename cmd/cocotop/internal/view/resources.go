@@ -21,7 +21,7 @@ func (s *Scene) resourcesPage() Page {
 				if len(all[i].Holders) == 0 {
 					return ""
 				}
-				return s.who(all[i].Holders[0])
+				return ownerName(s.Owner(all[i].Front), all[i].Front)
 			},
 		},
 		{

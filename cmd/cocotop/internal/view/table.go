@@ -1,9 +1,10 @@
 package view
 
 import (
-	"cmp"
 	"maps"
+	"math/bits"
 	"slices"
+	"sync"
 
 	"github.com/coco/coco/internal/watch"
 	"github.com/coco/coco/sdk/store"
@@ -78,12 +79,13 @@ func (t *Table) By(column int) Order {
 
 // Arrange returns the rows that pass the filter, in order. Ties keep the table's own order.
 func (t *Table) Arrange(f Filter, order Order) []int {
-	rows := make([]int, 0, t.Len)
-	for row := range t.Len {
-		if f == (Filter{}) || t.Matches(row, f) {
-			rows = append(rows, row)
+	rows := make([]int, t.Len)
+	inParallel(t.Len, func(row int) {
+		if rows[row] = row; f != (Filter{}) && !t.Matches(row, f) {
+			rows[row] = -1
 		}
-	}
+	})
+	rows = slices.DeleteFunc(rows, func(row int) bool { return row < 0 })
 	if len(rows) < 2 {
 		return rows
 	}
@@ -91,44 +93,51 @@ func (t *Table) Arrange(f Filter, order Order) []int {
 	if rank == nil {
 		rank = rankByText(rows, t.Columns[order.Column].Text)
 	}
-	// Each rank is worked out once, which is what keeps 100,000 rows quick.
-	type ranked struct {
-		rank int64
-		row  int
-	}
-	sorted := make([]ranked, len(rows))
-	for i, row := range rows {
-		if sorted[i] = (ranked{rank(row), row}); order.Descending {
-			sorted[i].rank = ^sorted[i].rank
+	// Each row becomes one number, with its rank above its place, which is what keeps 100,000 rows
+	// quick. Ranks that span too much for that lose their lowest bits: for a time, microseconds.
+	keys := make([]uint64, len(rows))
+	inParallel(len(rows), func(i int) {
+		if keys[i] = uint64(rank(rows[i])) ^ 1<<63; order.Descending {
+			keys[i] = ^keys[i]
 		}
-	}
-	slices.SortFunc(sorted, func(a, b ranked) int {
-		if a.rank != b.rank {
-			return cmp.Compare(a.rank, b.rank)
-		}
-		return a.row - b.row
 	})
-	for i := range sorted {
-		rows[i] = sorted[i].row
+	least, rowBits := slices.Min(keys), bits.Len(uint(t.Len))
+	lost := max(bits.Len64(slices.Max(keys)-least)+rowBits-64, 0)
+	for i, row := range rows {
+		keys[i] = (keys[i]-least)>>lost<<rowBits | uint64(row)
+	}
+	slices.Sort(keys)
+	for i, key := range keys {
+		rows[i] = int(key & (1<<rowBits - 1))
 	}
 	return rows
 }
 
 // rankByText sorts only the distinct texts, which are usually few.
 func rankByText(rows []int, text func(row int) string) func(row int) int64 {
-	ranks := map[string]*int64{}
-	of := make([]*int64, rows[len(rows)-1]+1)
+	texts, ranks := make([]string, rows[len(rows)-1]+1), map[string]int64{}
+	inParallel(len(rows), func(i int) { texts[rows[i]] = text(rows[i]) })
 	for _, row := range rows {
-		text := text(row)
-		if of[row] = ranks[text]; of[row] == nil {
-			of[row] = new(int64)
-			ranks[text] = of[row]
-		}
+		ranks[texts[row]] = 0
 	}
 	for rank, text := range slices.Sorted(maps.Keys(ranks)) {
-		*ranks[text] = int64(rank)
+		ranks[text] = int64(rank)
 	}
-	return func(row int) int64 { return *of[row] }
+	return func(row int) int64 { return ranks[texts[row]] }
+}
+
+// inParallel calls do for 0 to n-1. Visiting every row is mostly waiting for memory.
+func inParallel(n int, do func(i int)) {
+	const part = 8192
+	var parts sync.WaitGroup
+	for from := 0; from < n; from += part {
+		parts.Go(func() {
+			for i := from; i < min(from+part, n); i++ {
+				do(i)
+			}
+		})
+	}
+	parts.Wait()
 }
 
 func ownOrder(row int) int64 { return int64(row) }
