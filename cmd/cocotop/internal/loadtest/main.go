@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/coco/coco/cmd/cocotop/internal/terminal"
-	"github.com/coco/coco/internal/embedded"
+	"github.com/coco/coco/internal/testenv/etcdcluster"
 )
 
 type settings struct {
@@ -23,6 +23,7 @@ type settings struct {
 }
 
 func main() {
+	etcdcluster.ServeIfMember()
 	var s settings
 	flag.IntVar(&s.claims, "claims", 100_000, "claims in the store")
 	flag.IntVar(&s.perName, "per-name", 1, "claims on each lock; 1 gives the most rows")
@@ -47,27 +48,27 @@ func run(s settings) error {
 	if err != nil {
 		return err
 	}
-	etcd, err := embedded.Start(dir + "/etcd")
+	// In this process, etcd's goroutines would hold up the terminal that times the keys.
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	etcd, err := etcdcluster.Start(self, 1)
 	if err != nil {
 		return err
 	}
 	defer etcd.Stop()
-	client, err := embedded.Connect(etcd.Endpoint())
-	if err != nil {
-		return err
-	}
-	defer client.Close()
 
 	ctx, cancel := context.WithTimeout(context.Background(), s.duration+5*time.Minute)
 	defer cancel()
-	load, err := newLoad(ctx, client, s.claims, s.perName)
+	load, err := newLoad(ctx, etcd.Admin, s.claims, s.perName)
 	if err != nil {
 		return err
 	}
 	began, churned := time.Now(), make(chan error)
 	go func() { churned <- load.churn(ctx, s.rate) }()
 
-	cmd := exec.Command(program, "--endpoints", etcd.Endpoint(), "--command-timeout", "1m")
+	cmd := exec.Command(program, "--endpoints", etcd.Endpoints()[0], "--command-timeout", "1m")
 	cmd.Env = terminal.Environment()
 	r, err := measure(ctx, cmd, s.duration)
 	cancel()
