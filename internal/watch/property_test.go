@@ -30,7 +30,7 @@ func outline(s *watch.Snapshot) string {
 		fmt.Fprintln(&b, r.Resource, keys(r.Holders), keys(r.Waiters), r.InUse, r.MinLimit, r.MaxLimit, r.Latch, s.Jam(r.Resource))
 	}
 	for _, c := range s.Clients {
-		fmt.Fprintln(&b, c.ID, c.Owner, keys(c.Holds), keys(c.Waits))
+		fmt.Fprintln(&b, c.ID, c.Owner, keys(c.Holds()), keys(c.Waits()))
 	}
 	for _, l := range slices.SortedFunc(slices.Values(s.Losses), func(a, b *store.Loss) int { return cmp.Compare(a.ID, b.ID) }) {
 		fmt.Fprintln(&b, "lost", l.ID, l.Owner)

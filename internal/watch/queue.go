@@ -71,6 +71,7 @@ func (q *queue) freeze() *Resource {
 	r := &Resource{Resource: q.resource, Holders: claims[:q.held:q.held], Waiters: claims[q.held:], Latch: q.latch}
 	for i, c := range claims {
 		r.Front, r.Noted = claims[0].Lease, r.Noted || c.Note != ""
+		r.nested = r.nested || c.Under != store.ClaimRef{}
 		if c.Unreadable {
 			r.Unreadable++
 		} else if c.Limit != store.NoLimit {

@@ -8,6 +8,7 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/coco/coco/sdk/store"
@@ -69,6 +70,9 @@ type Resource struct {
 	// Granted is when the oldest holder was admitted, and Queued when the oldest waiter came.
 	Granted Span
 	Queued  time.Time
+
+	// nested says that some claim was made under a hold.
+	nested bool
 }
 
 // Claim is a claim and what has been seen of it. Its times are never later than the moment
@@ -89,16 +93,30 @@ type Span struct{ NotBefore, NotAfter time.Time }
 // Client is a live lease and its claims.
 type Client struct {
 	store.LeaseInfo
-	Holds, Waits []*Claim
 
-	claims int
+	holds, waits []*Claim
+	claims       int
+	// list fills in the claims of every client, which most uses of a snapshot never need.
+	list func()
+}
+
+// Holds are in the order of their resources.
+func (c *Client) Holds() []*Claim {
+	c.list()
+	return c.holds
+}
+
+// Waits are in the order of their resources.
+func (c *Client) Waits() []*Claim {
+	c.list()
+	return c.waits
 }
 
 // add sizes a list once, as growing it would be most of a snapshot's garbage.
 func (c *Client) add(claim *Claim) {
-	list := &c.Waits
+	list := &c.waits
 	if claim.Holds() {
-		list = &c.Holds
+		list = &c.holds
 	}
 	if *list == nil {
 		*list = make([]*Claim, 0, c.claims)
@@ -181,14 +199,13 @@ func (s *Snapshot) derive() {
 		s.Holders += len(r.Holders)
 		s.Waiters += len(r.Waiters)
 		s.Unreadable += r.Unreadable
-		for _, claims := range [][]*Claim{r.Holders, r.Waiters} {
-			for _, c := range claims {
-				s.graph.add(c)
-				if client := s.clients[c.Lease]; client != nil {
-					client.add(c)
-				}
-			}
+		if r.nested {
+			r.each(s.graph.add)
 		}
+	}
+	list := sync.OnceFunc(s.listClaimsByClient)
+	for _, c := range s.Clients {
+		c.list = list
 	}
 	s.Deadlocks = s.graph.solve(s.Resources)
 
@@ -200,6 +217,24 @@ func (s *Snapshot) derive() {
 		return cmp.Or(b.At.Compare(a.At), cmp.Compare(b.Token, a.Token))
 	})
 	slices.SortFunc(s.Strays, func(a, b store.Stray) int { return strings.Compare(a.Key, b.Key) })
+}
+
+func (s *Snapshot) listClaimsByClient() {
+	for _, r := range s.Resources {
+		r.each(func(c *Claim) {
+			if client := s.clients[c.Lease]; client != nil {
+				client.add(c)
+			}
+		})
+	}
+}
+
+func (r *Resource) each(visit func(*Claim)) {
+	for _, claims := range [][]*Claim{r.Holders, r.Waiters} {
+		for _, c := range claims {
+			visit(c)
+		}
+	}
 }
 
 func compareResources(a, b store.Resource) int {

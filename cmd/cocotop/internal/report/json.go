@@ -188,7 +188,7 @@ func newResource(s *view.Scene, r *watch.Resource) resource {
 
 func newClient(c *watch.Client) client {
 	nameOf := func(c *watch.Claim) name { return name(c.Resource) }
-	return client{newOwner(c.Owner, c.ID), c.TTL.Seconds(), printable(c.Started), convert(c.Holds, nameOf), convert(c.Waits, nameOf)}
+	return client{newOwner(c.Owner, c.ID), c.TTL.Seconds(), printable(c.Started), convert(c.Holds(), nameOf), convert(c.Waits(), nameOf)}
 }
 
 func newLoss(l *store.Loss) loss {

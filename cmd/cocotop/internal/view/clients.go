@@ -33,8 +33,8 @@ func (s *Scene) clientsPage() Page {
 					Cell: func(i int) Line { return s.leaseLeft(all[i]) },
 					Rank: func(i int) int64 { return int64(s.LeaseLeft[all[i].ID]) },
 				},
-				claims("HOLDS", 0, func(c *watch.Client) []*watch.Claim { return c.Holds }),
-				claims("WAITS FOR", 1, func(c *watch.Client) []*watch.Claim { return c.Waits }),
+				claims("HOLDS", 0, func(c *watch.Client) []*watch.Claim { return c.Holds() }),
+				claims("WAITS FOR", 1, func(c *watch.Client) []*watch.Claim { return c.Waits() }),
 			},
 			Matches: func(i int, f Filter) bool { return f.Client(all[i]) },
 			Row:     func(i int) Row { return Row{ID: RowID{lease: all[i].ID}, Opens: clientTarget(all[i].ID)} },
@@ -62,7 +62,7 @@ func (s *Scene) clientPage(id store.LeaseID) Page {
 		}
 		return Page{Intro: []Line{Say(Strong, "lease %s", id), Say(Plain, "No live client has it, and no loss of it is on record.")}}
 	}
-	claims := slices.Concat(c.Holds, c.Waits)
+	claims := slices.Concat(c.Holds(), c.Waits())
 	return Page{
 		Intro: []Line{
 			whose(c.LeaseInfo),

@@ -52,7 +52,7 @@ func (f Filter) Resource(s *Scene, r *watch.Resource) bool {
 // Client looks at who c is, and at what it holds and waits for.
 func (f Filter) Client(c *watch.Client) bool {
 	claim := func(c *watch.Claim) bool { return f.in(c.Resource.Name, c.Note) }
-	return f.lease(c.Owner, c.ID) || slices.ContainsFunc(c.Holds, claim) || slices.ContainsFunc(c.Waits, claim)
+	return f.lease(c.Owner, c.ID) || slices.ContainsFunc(c.Holds(), claim) || slices.ContainsFunc(c.Waits(), claim)
 }
 
 // Loss looks at who lost the lease, and at what went with it.

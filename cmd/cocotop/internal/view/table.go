@@ -128,7 +128,7 @@ func rankByText(rows []int, text func(row int) string) func(row int) int64 {
 
 // inParallel calls do for 0 to n-1. Visiting every row is mostly waiting for memory.
 func inParallel(n int, do func(i int)) {
-	const part = 8192
+	const part = 16384
 	var parts sync.WaitGroup
 	for from := 0; from < n; from += part {
 		parts.Go(func() {
