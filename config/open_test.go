@@ -55,7 +55,7 @@ func TestClientsOfOneFileExcludeEachOther(t *testing.T) {
 		},
 		"etcd with TLS and a password": func(t *testing.T) []string { return onSecureEtcd(secureetcd.Start(t, "/team/"), secureetcd.Password) },
 		"Redis with TLS and a password": func(t *testing.T) []string {
-			cert, key := testenv.Certificate(t)
+			cert, key := testenv.Certificate(t, "")
 			port := reservePort(t)
 			redisserver.Start(t, "requirepass "+secret,
 				fmt.Sprintf("tls-port %d\ntls-cert-file %q\ntls-ca-cert-file %[2]q\ntls-key-file %q", port.Number, cert, key))

@@ -42,7 +42,7 @@ func TestConformanceOfDeployments(t *testing.T) {
 		"Debian's etcd": func(t *testing.T) *clientv3.Client { return startDebianEtcd(t) },
 		"client certificates, a role for the prefix, a namespace and 16 operations": func(t *testing.T) *clientv3.Client {
 			server := secureetcd.Start(t, "team"+etcdstore.DefaultPrefix, func(cfg *embed.Config) { cfg.MaxTxnOps = 16 })
-			return inNamespace(server.Connect(t, secureetcd.Writer), "team")
+			return inNamespace(server.Connect(t, ""), "team")
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -58,10 +58,12 @@ func TestAWaitOutlastsItsAuthToken(t *testing.T) {
 	server := secureetcd.Start(t, etcdstore.DefaultPrefix, func(cfg *embed.Config) { cfg.AuthTokenTTL = uint(tokenLife.Seconds()) })
 	c := clusterOf(t, &etcdtest.Server{Client: server.Connect(t, secureetcd.Writer)})
 	holder, waiter := c.pod(), c.podOn(c.storeOn(server.Connect(t, secureetcd.Writer)))
+	renewing := c.lease(c.storeOn(server.Connect(t, secureetcd.Writer)), store.Owner{})
 	first, second := c.take(holder.Lock("first")), c.take(holder.Lock("second"))
 	early := c.line(waiter, "first")
 	// Using a token prolongs it, and etcd looks for old ones once a second.
 	time.Sleep(tokenLife + 2*time.Second)
+	c.ok(renewing.Renew(c.ctx))
 	late := c.line(waiter, "second")
 	c.keptOut(early, late)
 	c.ok(first.Release())

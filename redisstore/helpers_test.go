@@ -82,6 +82,7 @@ func grant(t *testing.T, s store.Store, owner string, ttl time.Duration) store.L
 	t.Helper()
 	l, err := s.Grant(t.Context(), store.Owner{Name: owner}, ttl)
 	check(t, err)
+	t.Cleanup(func() { check(t, l.Close(t.Context(), store.Abandoned)) })
 	return l
 }
 

@@ -50,7 +50,7 @@ func onEtcd(t *testing.T) (*pods, []string) {
 
 func onSecureEtcd(t *testing.T) (*pods, []string) {
 	server := secureetcd.Start(t, etcdstore.DefaultPrefix)
-	stranger, _ := testenv.Certificate(t)
+	stranger, _ := testenv.Certificate(t, "")
 	return etcdPods(t, server.Connect(t, secureetcd.Writer)), []string{
 		"ETCDCTL_ENDPOINTS=" + server.Endpoint, "ETCDCTL_CACERT=" + server.CertFile, "ETCDCTL_CERT=" + server.CertFile,
 		"ETCDCTL_KEY=" + server.KeyFile, "PASSWORD=" + secureetcd.Password, "STRANGER=" + stranger,

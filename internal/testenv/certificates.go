@@ -16,7 +16,7 @@ import (
 
 // Certificate writes a new self-signed certificate for loopback, and its key. It serves as a
 // server's, as a client's, and as the authority of both.
-func Certificate(tb testing.TB) (certFile, keyFile string) {
+func Certificate(tb testing.TB, commonName string) (certFile, keyFile string) {
 	tb.Helper()
 	check := func(err error) {
 		if err != nil {
@@ -26,7 +26,7 @@ func Certificate(tb testing.TB) (certFile, keyFile string) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	check(err)
 	template := &x509.Certificate{
-		Subject: pkix.Name{Organization: []string{rand.Text()}}, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
+		Subject: pkix.Name{CommonName: commonName, Organization: []string{rand.Text()}}, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
 		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(24 * time.Hour),
 		IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign | x509.KeyUsageDigitalSignature,
 		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth},

@@ -1,4 +1,4 @@
-// Package secureetcd gives tests an embedded etcd that demands a client certificate and a password.
+// Package secureetcd gives tests an embedded etcd that demands a client certificate and a user.
 package secureetcd
 
 import (
@@ -31,7 +31,7 @@ type Server struct {
 func Start(tb testing.TB, prefix string, configure ...func(*embed.Config)) *Server {
 	tb.Helper()
 	s := &Server{}
-	s.CertFile, s.KeyFile = testenv.Certificate(tb)
+	s.CertFile, s.KeyFile = testenv.Certificate(tb, Writer)
 	etcd, err := embedded.Start(tb.TempDir(), append(configure, func(cfg *embed.Config) {
 		cfg.ListenClientUrls = []url.URL{{Scheme: "https", Host: "127.0.0.1:0"}}
 		cfg.ClientTLSInfo = s.tls()
@@ -61,7 +61,8 @@ func (s *Server) tls() transport.TLSInfo {
 	return transport.TLSInfo{CertFile: s.CertFile, KeyFile: s.KeyFile, TrustedCAFile: s.CertFile, ClientCertAuth: true}
 }
 
-// Connect returns a client that is closed when the test ends.
+// Connect returns a client that is closed when the test ends. With no user it has no password, and
+// is Writer by its certificate.
 func (s *Server) Connect(tb testing.TB, user string) *clientv3.Client {
 	tb.Helper()
 	tlsConfig, err := s.tls().ClientConfig()

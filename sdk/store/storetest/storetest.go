@@ -42,7 +42,7 @@ const (
 	// often is a renewal interval for cases that wait for renewals.
 	often = 200 * time.Millisecond
 
-	// busyCases is how many cases run at once, not counting those that mostly sleep.
+	// busyCases is how many cases run at once, not counting those that have gone to sleep.
 	busyCases = 8
 )
 
@@ -81,10 +81,11 @@ func Run(t *testing.T, config Config) {
 			}
 			slots <- struct{}{}
 			running.Go(func() {
+				free := sync.OnceFunc(func() { <-slots })
+				defer free()
+				// If sleepers all began at once, their own set-up would use up their short leases.
 				if c.sleeps {
-					<-slots
-				} else {
-					defer func() { <-slots }()
+					defer time.AfterFunc(short, free).Stop()
 				}
 				t.Run(c.name, func(t *testing.T) { config.runCase(t, c) })
 			})
