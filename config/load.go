@@ -81,7 +81,7 @@ func (l *loader) readYAML(text []byte) error {
 				return err
 			}
 		} else if root.Tag != "!!null" {
-			return fmt.Errorf("line %d: the file must have keys, such as coco:", root.Line)
+			return fmt.Errorf("line %d: the file must have keys, such as coco", root.Line)
 		}
 	}
 }

@@ -13,7 +13,8 @@ var regions = []string{"america", "asia", "europe"}
 // nightly is called on every pod by its own timer, with the pods to share the work among. The
 // first runs the job, and the others wait, to take over if it dies.
 func (s *service) nightly(r *http.Request) (string, error) {
-	day, peers := r.PathValue("day"), append(r.URL.Query()["peer"], r.Host)
+	day, peers := r.PathValue("day"), r.URL.Query()["peer"]
+	peers = append(peers, r.Host)
 	ran, err := s.coco.Once(r.Context(), "nightly", day, func(ctx context.Context) error {
 		closed, err := s.coco.Latch(ctx, "nightly:"+day, len(regions), time.Hour)
 		if err != nil {

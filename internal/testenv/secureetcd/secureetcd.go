@@ -17,8 +17,10 @@ import (
 
 // The users, who all have the same Password. Writer and Reader have rights under one prefix only.
 const (
-	Root, Writer, Reader = "root", "writer", "reader"
-	Password             = "s3cret-word"
+	Root     = "root"
+	Writer   = "writer"
+	Reader   = "reader"
+	Password = "s3cret-word"
 )
 
 // Server runs until its test ends.

@@ -12,7 +12,7 @@ import (
 	"github.com/charmbracelet/x/ansi"
 
 	"github.com/coco/coco/internal/watch"
-	. "github.com/coco/coco/internal/watch/watchtest" //nolint:revive,staticcheck // The script reads as a story.
+	. "github.com/coco/coco/internal/watch/watchtest" //nolint:revive // The script reads as a story.
 	"github.com/coco/coco/sdk/store"
 )
 
