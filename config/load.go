@@ -68,13 +68,15 @@ type loader struct {
 // quotedAnchor is the one place where the parser quotes the file: a password that starts with *.
 var quotedAnchor = regexp.MustCompile(`anchor '.*' referenced`)
 
+var hints = strings.NewReplacer("cannot start any token", "cannot start any token, such as a tab in the indentation, an @ or a backtick")
+
 func (l *loader) readYAML(text []byte) error {
 	for documents := yaml.NewDecoder(bytes.NewReader(text)); ; {
 		var document yaml.Node
 		if err := documents.Decode(&document); errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
-			return errors.New(quotedAnchor.ReplaceAllString(err.Error(), "anchor: quote a value that starts with *"))
+			return errors.New(hints.Replace(quotedAnchor.ReplaceAllString(err.Error(), "anchor: quote a value that starts with *")))
 		}
 		if root := document.Content[0]; root.Kind == yaml.MappingNode {
 			if err := l.readMapping("", root); err != nil {

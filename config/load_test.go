@@ -102,7 +102,7 @@ func TestABadFileNamesTheKeyAndTheLine(t *testing.T) {
 		lockSection("lease: 1s") + "---\n" + lockSection("lease: 2s"):     {"line 7", "already set on line 3"},
 		lockSection("lease: {s: 1}"):                                      {"line 3", "takes a value"},
 		lockSection("etcd: []"):                                           {"line 3", "keys under it"},
-		"coco:\n\tlock:\n":                                                {"line 2"},
+		"coco:\n\tlock:\n":                                                {"line 2", "tab"},
 		"just text":                                                       {"line 1", "must have keys"},
 		lockSection("etcd: {password:" + secret + "}"):                    {"line 3", "unknown key"},
 		lockSection("etcd:", "  password: *"+secret):                      {"quote a value"},
