@@ -13,6 +13,7 @@ import (
 
 	"github.com/coco/coco/e2e/internal/history"
 	"github.com/coco/coco/etcdstore"
+	"github.com/coco/coco/internal/embedded"
 	"github.com/coco/coco/internal/testenv/etcdcluster"
 	"github.com/coco/coco/sdk/store"
 )
@@ -78,7 +79,7 @@ func deployEtcd(t *testing.T, members int) *deployment {
 // freezeLeader records the leases that go just after the thaw. Before the old leader hears that it
 // was deposed, etcd may let it revoke those that it takes to have expired.
 func freezeLeader(s strike, c *etcdcluster.Cluster, leader *etcdcluster.Member) error {
-	follower, err := etcdcluster.Connect(c.Endpoints()[(slices.Index(c.Members, leader)+1)%len(c.Members)])
+	follower, err := embedded.Connect(c.Endpoints()[(slices.Index(c.Members, leader)+1)%len(c.Members)])
 	if err != nil {
 		return err
 	}

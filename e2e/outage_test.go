@@ -12,6 +12,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/coco/coco/etcdstore"
+	"github.com/coco/coco/internal/embedded"
 	"github.com/coco/coco/internal/testenv/etcdcluster"
 	"github.com/coco/coco/internal/testenv/proxy"
 	"github.com/coco/coco/sdk"
@@ -20,7 +21,7 @@ import (
 
 func connect(t *testing.T, endpoints ...string) *clientv3.Client {
 	t.Helper()
-	client, err := etcdcluster.Connect(endpoints...)
+	client, err := embedded.Connect(endpoints...)
 	check(t, err)
 	t.Cleanup(func() { _ = client.Close() })
 	return client

@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"github.com/coco/coco/etcdstore"
-	"github.com/coco/coco/internal/testenv/etcdcluster"
+	"github.com/coco/coco/internal/embedded"
 	"github.com/coco/coco/internal/testenv/process"
 	"github.com/coco/coco/sdk"
 )
@@ -38,7 +38,7 @@ func countIfCounter() {
 			log.Fatal(err)
 		}
 	}
-	client, err := etcdcluster.Connect(args[0])
+	client, err := embedded.Connect(args[0])
 	must(err)
 	st, err := etcdstore.New(client)
 	must(err)

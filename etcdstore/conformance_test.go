@@ -9,10 +9,10 @@ import (
 	"testing"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
-	"go.uber.org/zap"
 
 	"github.com/coco/coco/etcdstore"
 	"github.com/coco/coco/etcdstore/etcdtest"
+	"github.com/coco/coco/internal/embedded"
 	"github.com/coco/coco/sdk"
 	"github.com/coco/coco/sdk/store"
 	"github.com/coco/coco/sdk/store/storetest"
@@ -25,7 +25,7 @@ func conformanceClient(t *testing.T) *clientv3.Client {
 	if endpoints == "" {
 		return etcdtest.Start(t).Client
 	}
-	client, err := clientv3.New(clientv3.Config{Endpoints: strings.Split(endpoints, ","), Logger: zap.NewNop()})
+	client, err := embedded.Connect(strings.Split(endpoints, ",")...)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -3,6 +3,7 @@ package etcdstore_test
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -131,10 +132,14 @@ func TestAFullDatabase(t *testing.T) {
 				c.is(err, sdk.ErrUnavailable)
 				c.require(strings.Contains(err.Error(), "quota"), "the error does not name the quota: %v", err)
 			}
+			findings, err := c.storeOn(c.Client).Health(c.ctx)
+			c.require(slices.ContainsFunc(findings, func(f store.Finding) bool {
+				return f.Severity == store.Failure && strings.Contains(f.Summary, "NOSPACE") && strings.Contains(f.Remedy, "disarm")
+			}), "the health check gave %+v and %v", findings, err)
 			c.ok(released.Release())
 			c.ok(c.granted(next).Release())
 
-			_, err := c.Client.Compact(c.ctx, c.do(clientv3.OpDelete("filler")).Del().Header.Revision, clientv3.WithCompactPhysical())
+			_, err = c.Client.Compact(c.ctx, c.do(clientv3.OpDelete("filler")).Del().Header.Revision, clientv3.WithCompactPhysical())
 			c.ok(err)
 			_, err = c.Client.Defragment(c.ctx, c.Client.Endpoints()[0])
 			c.ok(err)

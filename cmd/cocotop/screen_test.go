@@ -9,6 +9,7 @@ import (
 
 	"github.com/coco/coco/cmd/cocotop/internal/terminal"
 	"github.com/coco/coco/etcdstore/etcdtest"
+	"github.com/coco/coco/internal/embedded"
 	"github.com/coco/coco/internal/testenv"
 	"github.com/coco/coco/internal/testenv/etcdcluster"
 	"github.com/coco/coco/internal/testenv/proxy"
@@ -97,7 +98,7 @@ func TestTheScreenIsStaleWhileItsMemberIsCutOff(t *testing.T) {
 	cluster, err := etcdcluster.Start(member, 3)
 	check(t, err)
 	t.Cleanup(cluster.Stop)
-	others, err := etcdcluster.Connect(cluster.Endpoints()[1:]...)
+	others, err := embedded.Connect(cluster.Endpoints()[1:]...)
 	check(t, err)
 	t.Cleanup(func() { _ = others.Close() })
 	p := etcdPods(t, others)

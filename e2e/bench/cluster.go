@@ -6,6 +6,7 @@ import (
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
+	"github.com/coco/coco/internal/embedded"
 	"github.com/coco/coco/internal/testenv/etcdcluster"
 )
 
@@ -36,7 +37,7 @@ func startCluster(members int) (*cluster, error) {
 
 // connect opens a connection of its own.
 func (c *cluster) connect(done *cleanups) (*clientv3.Client, error) {
-	client, err := etcdcluster.Connect(c.Endpoints()...)
+	client, err := embedded.Connect(c.Endpoints()...)
 	if err == nil {
 		done.add(func() { _ = client.Close() })
 	}

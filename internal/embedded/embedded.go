@@ -61,10 +61,10 @@ func (e *Etcd) Endpoint() string { return e.server.Clients[0].Addr().String() }
 func (e *Etcd) Stop() { e.stop.Do(e.server.Close) }
 
 // Connect returns a client that logs nothing.
-func Connect(endpoint string) (*clientv3.Client, error) {
-	client, err := clientv3.New(clientv3.Config{Endpoints: []string{endpoint}, Logger: zap.NewNop()})
+func Connect(endpoints ...string) (*clientv3.Client, error) {
+	client, err := clientv3.New(clientv3.Config{Endpoints: endpoints, Logger: zap.NewNop()})
 	if err != nil {
-		return nil, fmt.Errorf("connect to etcd at %s: %w", endpoint, err)
+		return nil, fmt.Errorf("connect to etcd at %s: %w", endpoints, err)
 	}
 	return client, nil
 }

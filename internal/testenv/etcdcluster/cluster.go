@@ -13,8 +13,8 @@ import (
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
-	"go.uber.org/zap"
 
+	"github.com/coco/coco/internal/embedded"
 	"github.com/coco/coco/internal/testenv/process"
 )
 
@@ -86,16 +86,11 @@ func start(size int, command func(memberSpec) *exec.Cmd) (_ *Cluster, err error)
 			return nil, err
 		}
 	}
-	if c.Admin, err = Connect(c.Endpoints()...); err != nil {
+	if c.Admin, err = embedded.Connect(c.Endpoints()...); err != nil {
 		return nil, err
 	}
 	_, err = c.Leader()
 	return c, err
-}
-
-// Connect returns a client that logs nothing.
-func Connect(endpoints ...string) (*clientv3.Client, error) {
-	return clientv3.New(clientv3.Config{Endpoints: endpoints, Logger: zap.NewNop()})
 }
 
 // Endpoints are the members' client addresses.
@@ -139,7 +134,7 @@ func (c *Cluster) agreedLeader() (*Member, error) {
 
 // Compact drops all history, and returns when the first member has freed the space.
 func (c *Cluster) Compact(ctx context.Context) error {
-	first, err := Connect(c.Endpoints()[0])
+	first, err := embedded.Connect(c.Endpoints()[0])
 	if err != nil {
 		return err
 	}

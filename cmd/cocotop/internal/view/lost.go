@@ -105,7 +105,7 @@ func (s *Scene) lossPage(l *store.Loss) Page {
 	return Page{
 		Intro: []Line{
 			whose(l.LeaseInfo),
-			Say(Bad, "Lease %s was lost %s: its process died, froze or was cut off for longer than %s.",
+			Say(Bad, "Lease %s was lost %s: its process died, froze or was cut off for longer than %s, or the store ended it.",
 				l.ID, s.ago(watch.Span{NotBefore: l.NotBefore, NotAfter: l.NotAfter}), Duration(l.TTL)),
 		},
 		Empty: []Line{empty},
