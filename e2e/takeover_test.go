@@ -67,7 +67,8 @@ func countIfCounter() {
 
 type counter struct {
 	*process.Process
-	said *bufio.Scanner
+	output *os.File
+	said   *bufio.Scanner
 }
 
 func startCounter(t *testing.T, endpoint, owner, file string) counter {
@@ -76,18 +77,18 @@ func startCounter(t *testing.T, endpoint, owner, file string) counter {
 	output, input, err := os.Pipe()
 	check(t, err)
 	defer input.Close()
-	check(t, output.SetDeadline(time.Now().Add(patience)))
 	cmd := exec.Command(self)
 	cmd.Stdout, cmd.Stderr = input, os.Stderr
 	cmd.Env = append(os.Environ(), counterVariable+"="+endpoint+"\n"+owner+"\n"+file)
 	p, err := process.Start(cmd)
 	check(t, err)
 	t.Cleanup(func() { p.Kill(); _ = output.Close() })
-	return counter{p, bufio.NewScanner(output)}
+	return counter{p, output, bufio.NewScanner(output)}
 }
 
 func (c counter) says(t *testing.T, line string) {
 	t.Helper()
+	check(t, c.output.SetDeadline(time.Now().Add(patience)))
 	if !c.said.Scan() || c.said.Text() != line {
 		t.Fatalf("got %q and %v, want %q", c.said.Text(), c.said.Err(), line)
 	}

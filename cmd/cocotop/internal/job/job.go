@@ -9,18 +9,12 @@ import (
 	"os/exec"
 	"os/signal"
 	"runtime"
-	"slices"
 	"syscall"
 	"time"
 )
 
-const (
-	// stragglerTime is how long the rest of the group has to end by itself once the command has, as
-	// the far end of a pipe needs to.
-	stragglerTime = time.Second
-	// terminalPoll is how often a job in the background looks whether it is in the foreground again.
-	terminalPoll = 50 * time.Millisecond
-)
+// terminalPoll is how often a job in the background looks whether it is in the foreground again.
+const terminalPoll = 50 * time.Millisecond
 
 // Job is a command and what it needs from the lock.
 type Job struct {
@@ -49,8 +43,8 @@ func (r Result) PassOnInterrupt() {
 	}
 }
 
-// Run returns once the whole group has gone. If ctx ends first, it ends the group and whatever else
-// the command has started.
+// Run returns once the command and what it started have gone, but for daemons. If ctx ends first, it
+// ends them all.
 func (j Job) Run(ctx context.Context) (Result, error) {
 	// The system ties a child's life to that of the thread that started it.
 	runtime.LockOSThread()
@@ -76,6 +70,7 @@ func (j Job) Run(ctx context.Context) (Result, error) {
 	}
 	g := group(j.Cmd.Process.Pid)
 	guard.watch(g)
+	started := family{g, guard.group()}
 	changes, done := make(chan syscall.WaitStatus, 1), make(chan struct{})
 	defer close(done)
 	go g.reap(changes, done)
@@ -92,15 +87,14 @@ func (j Job) Run(ctx context.Context) (Result, error) {
 				wantsTerminal = nil
 			}
 		case <-ctx.Done():
-			end(j.Grace, func() []group {
-				others := slices.DeleteFunc(descendantGroups(), func(other group) bool { return other == g || other == guard.group() })
-				return append(others, g)
-			})
+			started.end(everyone, j.Grace)
 			return Result{}, context.Cause(ctx)
 		case change := <-changes:
 			switch by := change.StopSignal(); {
 			case !change.Stopped():
-				return j.finish(ctx, g, change, terminal.isOurs() || terminal.foreground() == g), nil
+				result := resultOf(change, terminal.isOurs() || terminal.foreground() == g)
+				started.finish(ctx, j.Grace)
+				return result, nil
 			case by == syscall.SIGTSTP:
 				g.signal(syscall.SIGCONT)
 			case by == syscall.SIGTTIN, by == syscall.SIGTTOU:
@@ -110,12 +104,7 @@ func (j Job) Run(ctx context.Context) (Result, error) {
 	}
 }
 
-func (j Job) finish(ctx context.Context, g group, how syscall.WaitStatus, inForeground bool) Result {
-	if !gone(ctx, stragglerTime, g) {
-		end(j.Grace, func() []group { return []group{g} })
-		// What is left is another user's, and keeps the lock for as long as it runs.
-		gone(ctx, time.Duration(1<<62), g)
-	}
+func resultOf(how syscall.WaitStatus, inForeground bool) Result {
 	if how.Signaled() {
 		return Result{128 + int(how.Signal()), inForeground && how.Signal() == syscall.SIGINT}
 	}
