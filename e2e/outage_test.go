@@ -56,8 +56,14 @@ func TestTheDefaultLeaseRidesOut(t *testing.T) {
 			}
 			return err
 		},
-		"ten seconds with etcd down": func(c *etcdcluster.Cluster, _ []*proxy.Proxy) error {
-			return restart(10*time.Second, c.Members...)
+		"ten seconds with etcd down": func(c *etcdcluster.Cluster, links []*proxy.Proxy) error {
+			// The links end the outage, so that it is no longer where etcd is slow to start.
+			over := time.After(10 * time.Second)
+			setLinks(links, proxy.Fault{Refuse: true})
+			err := restart(0, c.Members...)
+			<-over
+			setLinks(links, proxy.Fault{})
+			return err
 		},
 		"ten seconds of silence": func(_ *etcdcluster.Cluster, links []*proxy.Proxy) error {
 			setLinks(links, proxy.Silent)

@@ -31,7 +31,7 @@ func startCluster(members int) (*cluster, error) {
 	if err != nil {
 		return nil, err
 	}
-	started, err := etcdcluster.Start(self, members)
+	started, err := etcdcluster.StartSyncing(self, members)
 	return &cluster{started}, err
 }
 

@@ -36,9 +36,18 @@ type Member struct {
 	command      func() *exec.Cmd
 }
 
-// Start runs each member as program, which calls [ServeIfMember].
-func Start(program string, size int) (*Cluster, error) {
+// Start runs each member as program, which calls [ServeIfMember]. They do not sync to disk: a
+// killed process loses nothing that way, and a sync can take seconds on a disk that builds share.
+func Start(program string, size int) (*Cluster, error) { return startMembers(program, size, false) }
+
+// StartSyncing is [Start] with fsync on, for benchmarks.
+func StartSyncing(program string, size int) (*Cluster, error) {
+	return startMembers(program, size, true)
+}
+
+func startMembers(program string, size int, sync bool) (*Cluster, error) {
 	return start(size, func(spec memberSpec) *exec.Cmd {
+		spec.Sync = sync
 		encoded, _ := json.Marshal(spec) // Strings always encode.
 		cmd := exec.Command(program)
 		cmd.Env, cmd.Stderr = append(os.Environ(), memberVariable+"="+string(encoded)), os.Stderr
@@ -46,14 +55,14 @@ func Start(program string, size int) (*Cluster, error) {
 	})
 }
 
-// StartStock runs one member with etcd's own program. It cannot be cut from its peers.
+// StartStock runs one member with etcd's own program. It does not sync, and cannot be isolated.
 func StartStock(program string, flags ...string) (*Cluster, error) {
 	return start(1, func(spec memberSpec) *exec.Cmd {
 		client, peer := "http://"+spec.Client, "http://"+spec.Peer
 		return exec.Command(program, append([]string{
 			"--name", spec.Name, "--data-dir", spec.Dir, "--initial-cluster", spec.Cluster,
 			"--listen-client-urls", client, "--advertise-client-urls", client,
-			"--listen-peer-urls", peer, "--initial-advertise-peer-urls", peer,
+			"--listen-peer-urls", peer, "--initial-advertise-peer-urls", peer, "--unsafe-no-fsync",
 		}, flags...)...)
 	})
 }
@@ -75,7 +84,9 @@ func start(size int, command func(memberSpec) *exec.Cmd) (_ *Cluster, err error)
 		name := fmt.Sprint("m", i)
 		peers = append(peers, name+"=http://"+peer.Address)
 		c.Members = append(c.Members, &Member{client: client, peer: peer, command: func() *exec.Cmd {
-			return command(memberSpec{name, filepath.Join(c.dir, name), client.Address, peer.Address, strings.Join(peers, ",")})
+			return command(memberSpec{
+				Name: name, Dir: filepath.Join(c.dir, name), Client: client.Address, Peer: peer.Address, Cluster: strings.Join(peers, ","),
+			})
 		}})
 		if err := errors.Join(errClient, errPeer); err != nil {
 			return nil, err

@@ -14,7 +14,10 @@ import (
 // memberVariable holds a memberSpec as JSON.
 const memberVariable = "COCO_TEST_ETCD_MEMBER"
 
-type memberSpec struct{ Name, Dir, Client, Peer, Cluster string }
+type memberSpec struct {
+	Name, Dir, Client, Peer, Cluster string
+	Sync                             bool
+}
 
 // The lines that a member takes on its input.
 const (
@@ -23,7 +26,7 @@ const (
 )
 
 // ServeIfMember returns at once unless [Start] ran this program. Then it is an etcd with default
-// settings, fsync included, until its input closes.
+// settings, until its input closes.
 func ServeIfMember() {
 	var spec memberSpec
 	if json.Unmarshal([]byte(os.Getenv(memberVariable)), &spec) != nil {
@@ -35,7 +38,7 @@ func ServeIfMember() {
 	cfg.ListenPeerUrls = []url.URL{{Scheme: "http", Host: spec.Peer}}
 	cfg.AdvertiseClientUrls, cfg.AdvertisePeerUrls = cfg.ListenClientUrls, cfg.ListenPeerUrls
 	cfg.ZapLoggerBuilder = embed.NewZapLoggerBuilder(zap.NewNop())
-	cfg.EnablePprof = true
+	cfg.EnablePprof, cfg.UnsafeNoFsync = true, !spec.Sync
 	etcd, err := embed.StartEtcd(cfg)
 	if err != nil {
 		log.Fatal(err)

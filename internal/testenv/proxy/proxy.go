@@ -12,6 +12,8 @@ import (
 // of a connection that survives: what a fault held up arrives late.
 type Fault struct {
 	HoldRequests, HoldReplies bool
+	// Refuse closes each new connection at once.
+	Refuse bool
 	// Delay is added in each direction.
 	Delay time.Duration
 }
@@ -84,7 +86,7 @@ func (p *Proxy) serve(client net.Conn) {
 	}
 	defer server.Close()
 	p.mu.Lock()
-	closed := p.closed
+	closed := p.closed || p.fault.Refuse
 	p.conns[client], p.conns[server] = struct{}{}, struct{}{}
 	p.mu.Unlock()
 	if !closed {

@@ -53,7 +53,7 @@ func run(s settings) error {
 	if err != nil {
 		return err
 	}
-	etcd, err := etcdcluster.Start(self, 1)
+	etcd, err := etcdcluster.StartSyncing(self, 1)
 	if err != nil {
 		return err
 	}
