@@ -106,15 +106,12 @@ func (g *waitGraph) solve(resources []*Resource) []Cycle {
 }
 
 func (s *solver) consider(r *Resource) {
-	linked := false
-	for _, claims := range [][]*Claim{r.Holders, r.Waiters} {
-		for _, c := range claims {
-			if inner := s.inner[c.Ref()]; len(inner) > 0 {
-				s.outer[c.Ref()], s.unfinished[c.Ref()], linked = c, len(inner), true
-			}
-			linked = linked || c.Under != store.ClaimRef{}
+	linked := r.nested
+	r.each(func(c *Claim) {
+		if inner := s.inner[c.Ref()]; len(inner) > 0 {
+			s.outer[c.Ref()], s.unfinished[c.Ref()], linked = c, len(inner), true
 		}
-	}
+	})
 	if linked {
 		q := &rehearsal{claims: r.Claims()}
 		s.queues[r.Resource], s.work = q, append(s.work, q)
