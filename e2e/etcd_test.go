@@ -2,23 +2,18 @@ package e2e
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
-	"slices"
+	"fmt"
 	"testing"
 	"time"
 
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
-	"github.com/coco/coco/e2e/internal/history"
 	"github.com/coco/coco/etcdstore"
-	"github.com/coco/coco/internal/embedded"
 	"github.com/coco/coco/internal/testenv/etcdcluster"
 	"github.com/coco/coco/sdk/store"
 )
-
-const atThaw = "as the leader thawed"
 
 func deployEtcd(t *testing.T, members int) *deployment {
 	c := startEtcd(t, members)
@@ -40,7 +35,11 @@ func deployEtcd(t *testing.T, members int) *deployment {
 	return &deployment{
 		kind: "etcd", servers: c.Endpoints(), store: st,
 		revoke: func(ctx context.Context, id store.LeaseID) error {
-			if _, err := c.Admin.Revoke(ctx, clientv3.LeaseID(id)); !errors.Is(err, rpctypes.ErrLeaseNotFound) {
+			marker, err := c.Admin.Get(ctx, fmt.Sprintf("%s@/lease/%x", etcdstore.DefaultPrefix, int64(id)))
+			if err != nil || marker.Count == 0 {
+				return err
+			}
+			if _, err := c.Admin.Revoke(ctx, clientv3.LeaseID(marker.Kvs[0].Lease)); !errors.Is(err, rpctypes.ErrLeaseNotFound) {
 				return err
 			}
 			return nil
@@ -53,7 +52,7 @@ func deployEtcd(t *testing.T, members int) *deployment {
 		},
 		faults: []fault{
 			onLeader("leader killed", func(s strike, leader *etcdcluster.Member) error { return restart(s.length, leader) }),
-			onLeader("leader frozen", func(s strike, leader *etcdcluster.Member) error { return freezeLeader(s, c, leader) }),
+			onLeader("leader frozen", func(s strike, leader *etcdcluster.Member) error { return s.lasting(leader.Freeze()) }),
 			onLeader("leader cut from its peers", func(s strike, leader *etcdcluster.Member) error { return s.lasting(leader.Isolate()) }),
 			onLeader("quorum lost", func(s strike, leader *etcdcluster.Member) error {
 				var followers []*etcdcluster.Member
@@ -74,44 +73,6 @@ func deployEtcd(t *testing.T, members int) *deployment {
 			}),
 		},
 	}
-}
-
-// freezeLeader records the leases that go just after the thaw. Before the old leader hears that it
-// was deposed, etcd may let it revoke those that it takes to have expired.
-func freezeLeader(s strike, c *etcdcluster.Cluster, leader *etcdcluster.Member) error {
-	follower, err := embedded.Connect(c.Endpoints()[(slices.Index(c.Members, leader)+1)%len(c.Members)])
-	if err != nil {
-		return err
-	}
-	defer follower.Close()
-	thaw := leader.Freeze()
-	time.Sleep(s.length)
-	start := history.Now()
-	before, errBefore := leaseOwners(s.t.Context(), follower)
-	thaw()
-	_, errLeader := c.Leader()
-	time.Sleep(time.Second)
-	after, errAfter := leaseOwners(s.t.Context(), follower)
-	for lease, owner := range before {
-		if after[lease] == "" {
-			s.record.Add(history.Event{Kind: history.Revoke, Name: atThaw, Pod: owner, Start: start, End: history.Now()})
-		}
-	}
-	return errors.Join(errBefore, errLeader, errAfter)
-}
-
-func leaseOwners(ctx context.Context, member *clientv3.Client) (map[int64]string, error) {
-	markers, err := member.Get(ctx, etcdstore.DefaultPrefix+"@/lease/", clientv3.WithPrefix(), clientv3.WithSerializable())
-	if err != nil {
-		return nil, err
-	}
-	owners := map[int64]string{}
-	for _, kv := range markers.Kvs {
-		var record struct{ Owner store.Owner }
-		err = errors.Join(err, json.Unmarshal(kv.Value, &record))
-		owners[kv.Lease] = record.Owner.Name
-	}
-	return owners, err
 }
 
 func restart(downtime time.Duration, members ...*etcdcluster.Member) (err error) {

@@ -216,9 +216,6 @@ func (h *harness) verify() history.History {
 	}
 	t.Logf("seed %d: %d faults, %d acquisitions, %d lost holds, %d violations",
 		*seed, len(all.Of(history.Fault)), acquisitions(all), lost, len(violations))
-	if early := slices.DeleteFunc(all.Of(history.Revoke), func(e history.Event) bool { return e.Name != atThaw }); len(early) > 0 {
-		t.Logf("%d leases ended as a frozen leader thawed, and count as revoked from outside", len(early))
-	}
 	if t.Failed() {
 		file, err := os.CreateTemp("", "coco-history-*.txt")
 		check(t, err)

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"sync"
@@ -9,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/coco/coco/etcdstore"
@@ -92,6 +94,27 @@ func TestTheDefaultLeaseRidesOut(t *testing.T) {
 			}
 		})
 	}
+}
+
+// As it thaws, a leader may revoke the leases that it takes to have expired. This test makes sure of it.
+func TestAThawedLeaderCannotEndAHold(t *testing.T) {
+	t.Parallel()
+	const lease = 15 * time.Second
+	cluster := startEtcd(t, 3)
+	leader, err := cluster.Leader()
+	check(t, err)
+	hold := take(t, newClient(t, connect(t, cluster.Endpoints()...), sdk.WithLease(lease), sdk.WithWatchdogInterval(time.Second)).Lock("job"))
+	claims, err := cluster.Admin.Get(t.Context(), etcdstore.DefaultPrefix+"@/queue/", clientv3.WithPrefix())
+	check(t, err)
+
+	thaw := leader.Freeze()
+	time.Sleep(lease)
+	thaw()
+	eventually(t, "the end of the lease that the old leader knew", func() bool {
+		_, err := cluster.Admin.Revoke(t.Context(), clientv3.LeaseID(claims.Kvs[0].Lease))
+		return errors.Is(err, rpctypes.ErrLeaseNotFound)
+	})
+	check(t, hold.Release())
 }
 
 // The etcd client deals its calls out to every endpoint that it has a connection to.

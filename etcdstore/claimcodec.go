@@ -42,12 +42,22 @@ func encodeClaim(c *store.Claim, position int) string {
 	return string(b) + c.Note + c.Value
 }
 
-// decodeClaim never fails: whatever lies in a queue and is not a claim as first written comes
+// movedValue is what a key has after a move to another carrier. A claim then ends with its key's
+// version, which tells the move from any other rewrite. Anything else stays as it is.
+func movedValue(kv *mvccpb.KeyValue) string {
+	c := decodeClaim(store.Resource{}, kv)
+	if c.Unreadable {
+		return string(kv.Value)
+	}
+	return encodeClaim(&c, int(c.Token%tokensPerRevision)) + string(binary.AppendUvarint(nil, uint64(kv.Version+1)))
+}
+
+// decodeClaim never fails: whatever lies in a queue and is not a claim as its owner wrote it comes
 // back as Unreadable, and blocks.
 func decodeClaim(r store.Resource, kv *mvccpb.KeyValue) store.Claim {
 	c := store.Claim{
 		Resource: r,
-		Lease:    store.LeaseID(kv.Lease),
+		Lease:    leaseOf(kv),
 		Key:      string(kv.Key),
 		Token:    tokenAt(kv.CreateRevision, 0),
 	}
@@ -56,8 +66,9 @@ func decodeClaim(r store.Resource, kv *mvccpb.KeyValue) store.Claim {
 	id, weight, limit := in.next(math.MaxInt64), in.next(math.MaxInt32), in.next(math.MaxInt32)
 	since, underLease, underID := in.next(math.MaxInt64), in.next(math.MaxInt64), in.next(math.MaxInt64)
 	noteSize, valueSize := in.next(math.MaxInt32), in.next(math.MaxInt32)
-	if in.failed || version != formatVersion || kv.Version != 1 || weight == 0 ||
-		noteSize+valueSize > int64(len(in.rest)) {
+	text := in.take(noteSize + valueSize)
+	overwritten := kv.Version != 1 && in.next(math.MaxInt64) != kv.Version
+	if in.failed || version != formatVersion || overwritten || weight == 0 {
 		c.Unreadable = true
 		return c
 	}
@@ -65,7 +76,7 @@ func decodeClaim(r store.Resource, kv *mvccpb.KeyValue) store.Claim {
 	c.ID, c.Weight, c.Limit = store.ClaimID(id), int(weight), int(limit)
 	c.Since = time.UnixMilli(since)
 	c.Under = store.ClaimRef{Lease: store.LeaseID(underLease), ID: store.ClaimID(underID)}
-	c.Note, c.Value = string(in.rest[:noteSize]), string(in.rest[noteSize:][:valueSize])
+	c.Note, c.Value = string(text[:noteSize]), string(text[noteSize:])
 	return c
 }
 
@@ -98,4 +109,11 @@ func (r *numberReader) next(most uint64) int64 {
 	}
 	r.rest = r.rest[size:]
 	return int64(n)
+}
+
+func (r *numberReader) take(size int64) (taken []byte) {
+	if r.failed = r.failed || size > int64(len(r.rest)); !r.failed {
+		taken, r.rest = r.rest[:size], r.rest[size:]
+	}
+	return taken
 }

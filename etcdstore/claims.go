@@ -109,7 +109,7 @@ func (l *lease) locate(ctx context.Context, c store.Claim) (key string, token in
 
 // decodeOwn reports false unless kv is in a queue and on this lease.
 func (l *lease) decodeOwn(kv *mvccpb.KeyValue) (store.Claim, bool) {
-	if kv == nil || kv.Lease != int64(l.id) {
+	if kv == nil || leaseOf(kv) != l.ID() {
 		return store.Claim{}, false
 	}
 	r, inQueue := l.store.keys.resourceOf(string(kv.Key))
@@ -209,9 +209,10 @@ func (l *lease) knownClaims() (claims []store.Claim, keys []string) {
 
 // attachedKeys returns the queue keys that etcd has on this lease.
 func (l *lease) attachedKeys(ctx context.Context) (map[string]bool, error) {
-	resp, err := l.store.timeToLive(ctx, l.id, clientv3.WithAttachedKeys())
+	on := l.carrier.Load()
+	resp, err := l.store.timeToLive(ctx, on.id, clientv3.WithAttachedKeys())
 	if err != nil {
-		return nil, l.store.explainOn(l.id, err)
+		return nil, l.explainVia(on, err)
 	}
 	queues := string(l.store.keys) + queueDir
 	keys := make(map[string]bool, len(resp.Keys))

@@ -5,6 +5,9 @@ import (
 	"errors"
 	"time"
 
+	"go.etcd.io/etcd/api/v3/mvccpb"
+	clientv3 "go.etcd.io/etcd/client/v3"
+
 	"github.com/coco/coco/sdk/store"
 )
 
@@ -160,7 +163,8 @@ func (l *lease) commit(ctx context.Context, b *batch) (again []*write) {
 	s := l.store
 	ctx, cancel := context.WithTimeout(ctx, commitTimeout)
 	defer cancel()
-	guards, ops := b.transaction(l.id)
+	on := l.carrier.Load()
+	guards, ops := b.transaction(on.id)
 	resp, err := s.client.Txn(ctx).If(guards...).Then(ops...).Commit()
 	switch {
 	case err == nil && resp.Succeeded:
@@ -168,9 +172,11 @@ func (l *lease) commit(ctx context.Context, b *batch) (again []*write) {
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		for _, w := range b.writes {
-			l.landed(w)
+			if !l.landedOn(on.id, w) {
+				again = append(again, w)
+			}
 		}
-		return nil
+		return again
 	case err == nil:
 		return l.sortOut(ctx, b.writes)
 	case s.shrinkAfter(err, len(ops)+1):
@@ -178,7 +184,9 @@ func (l *lease) commit(ctx context.Context, b *batch) (again []*write) {
 	}
 
 	mayHaveLanded := overQuota(err)
-	err = s.explainOn(l.id, err)
+	if err = l.explainVia(on, err); errors.Is(err, errMoved) {
+		return b.writes
+	}
 	if len(b.writes) > 1 && (errors.Is(err, store.ErrRefused) || errors.Is(err, store.ErrNoLease)) {
 		for _, w := range b.writes {
 			w.alone, w.resent = true, w.resent || mayHaveLanded
@@ -191,8 +199,13 @@ func (l *lease) commit(ctx context.Context, b *batch) (again []*write) {
 	return nil
 }
 
-// landed finishes a write that etcd has carried out. It needs mu.
-func (l *lease) landed(w *write) {
+// landedOn finishes a write that etcd has carried out, unless it left a claim on a former carrier.
+// A move does not know of that claim, and would revoke it under its holder. It needs mu.
+func (l *lease) landedOn(id clientv3.LeaseID, w *write) bool {
+	if w.placement.Token != 0 && id != l.carrier.Load().id {
+		w.placement = store.Placement{}
+		return false
+	}
 	if own := w.slot; own != nil && l.slots.byClaim[w.claim.ID] == own {
 		// A later put of the same claim may still be on its way, and needs the slot.
 		latest := own.unsettled == w
@@ -206,6 +219,7 @@ func (l *lease) landed(w *write) {
 		}
 	}
 	w.finish(nil)
+	return true
 }
 
 // sortOut finds the writes whose guards made a transaction fail, and returns the others.
@@ -214,21 +228,34 @@ func (l *lease) sortOut(ctx context.Context, writes []*write) (again []*write) {
 	for i, w := range writes {
 		keys[i] = w.key
 	}
-	kvs, err := l.store.getAll(ctx, keys...)
+	var kvs []*mvccpb.KeyValue
+	var err error
+	if to := l.carrier.Load(); to.former != nil {
+		err = l.carry(ctx, to, keys...)
+	}
+	if err == nil {
+		kvs, err = l.store.getAll(ctx, keys...)
+	}
+	if err != nil {
+		for _, w := range writes {
+			w.finish(err)
+		}
+		return nil
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for i, w := range writes {
 		found, ours := l.decodeOwn(kvs[i])
 		switch {
-		case err != nil:
-			w.finish(err)
 		case w.deletes != 0 && kvs[i].GetCreateRevision() != w.deletes:
 			w.finish(store.ErrNoClaim)
 		case w.deletes != 0 || kvs[i] == nil:
 			again = append(again, w)
 		case ours && found.ID == w.claim.ID:
 			w.placement = store.Placement{Key: w.key, Token: found.Token}
-			l.landed(w)
+			if !l.landedOn(clientv3.LeaseID(kvs[i].Lease), w) {
+				again = append(again, w)
+			}
 		default:
 			// Something else has the slot, such as a put that arrived late. The audit sees to that.
 			if w.slot.key == w.key {

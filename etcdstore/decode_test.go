@@ -1,6 +1,8 @@
 package etcdstore
 
 import (
+	"bytes"
+	"encoding/binary"
 	"errors"
 	"math"
 	"math/rand/v2"
@@ -106,7 +108,7 @@ func FuzzClaimBytes(f *testing.F) {
 		if revisionOf(c.Token) != revision {
 			t.Errorf("the token %d is not of revision %d", c.Token, revision)
 		}
-		if !c.Unreadable && (version != 1 || c.Weight < 1 || c.Limit < 0) {
+		if !c.Unreadable && (version != 1 && !bytes.Contains(value, binary.AppendUvarint(nil, uint64(version))) || c.Weight < 1 || c.Limit < 0) {
 			t.Errorf("version %d was read as %+v", version, c)
 		}
 		if store.Admitted([]store.Claim{c, {Weight: 1, Limit: 1}}) > 1 {
@@ -131,6 +133,17 @@ func FuzzClaimRoundTrip(f *testing.F) {
 		})
 		if got != want {
 			t.Errorf("got %+v, want %+v", got, want)
+		}
+		want.Key = "a1-0"
+		kv := &mvccpb.KeyValue{Key: []byte(want.Key), Value: []byte(encodeClaim(&want, at)), Lease: 0xa1, Version: 1, CreateRevision: 7}
+		for range 2 {
+			kv.Value, kv.Lease, kv.Version = []byte(movedValue(kv)), kv.Lease+1, kv.Version+1
+			if got := decodeClaim(want.Resource, kv); got != want {
+				t.Errorf("after a move, got %+v, want %+v", got, want)
+			}
+		}
+		if kv.Version++; !decodeClaim(want.Resource, kv).Unreadable {
+			t.Error("a moved claim that was put again is still readable")
 		}
 	})
 }

@@ -8,7 +8,6 @@ import (
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
-	clientv3 "go.etcd.io/etcd/client/v3"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/connectivity"
@@ -81,12 +80,4 @@ func (s *Store) failingConnection() *grpc.ClientConn {
 		return conn
 	}
 	return nil
-}
-
-// explainOn is explain for a call on one lease.
-func (s *Store) explainOn(id clientv3.LeaseID, err error) error {
-	if errors.Is(err, rpctypes.ErrLeaseNotFound) {
-		return fmt.Errorf("lease %s: %w", store.LeaseID(id), store.ErrNoLease)
-	}
-	return s.explain(err)
 }

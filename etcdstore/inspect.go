@@ -3,7 +3,6 @@ package etcdstore
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -69,7 +68,7 @@ type probe struct {
 }
 
 func (in *inspection) run(ctx context.Context, helpers *sync.WaitGroup, fail func(error)) error {
-	// A read's error tells a missing permission from an outage, and a watch's does not.
+	// A watch would wait for a connection for ever, and a read says why there is none.
 	in.store.redial()
 	if _, err := in.store.probe(ctx); err != nil {
 		return err
@@ -101,8 +100,8 @@ func (in *inspection) run(ctx context.Context, helpers *sync.WaitGroup, fail fun
 	for {
 		select {
 		case response, open := <-w.responses:
-			if !open || response.Err() != nil {
-				return watchEnded(&response)
+			if err := watchFailure(&response, open); err != nil {
+				return err
 			}
 			in.apply(&response)
 		case p := <-probes:
@@ -127,13 +126,6 @@ func (in *inspection) run(ctx context.Context, helpers *sync.WaitGroup, fail fun
 			in.unmet = probe{}
 		}
 	}
-}
-
-func watchEnded(last *clientv3.WatchResponse) error {
-	if err := last.Err(); err != nil {
-		return fmt.Errorf("watch: %w", err)
-	}
-	return errors.New("the watch was closed")
 }
 
 func (in *inspection) send(u store.Update) {

@@ -15,7 +15,11 @@ import (
 
 // LeaseLeft implements [store.Inspector]. etcd counts in whole seconds.
 func (s *Store) LeaseLeft(ctx context.Context, id store.LeaseID) (time.Duration, error) {
-	life, err := s.timeToLive(ctx, clientv3.LeaseID(id))
+	on, err := s.carrierOf(ctx, id)
+	if err != nil {
+		return 0, err
+	}
+	life, err := s.timeToLive(ctx, on)
 	if err != nil {
 		return 0, s.explain(err)
 	}

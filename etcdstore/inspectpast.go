@@ -227,7 +227,7 @@ func (r *recollection) readLostClaims(ctx context.Context, loss *store.Loss, rev
 		queue    []*mvccpb.KeyValue
 	)
 	judge := func() {
-		if slices.ContainsFunc(queue, func(kv *mvccpb.KeyValue) bool { return store.LeaseID(kv.Lease) == loss.ID }) {
+		if slices.ContainsFunc(queue, func(kv *mvccpb.KeyValue) bool { return leaseOf(kv) == loss.ID }) {
 			claims := decodeQueue(resource, queue, revision).Claims
 			holders := store.Admitted(claims)
 			for i, c := range claims {

@@ -1,9 +1,12 @@
 package etcdstore
 
 import (
+	"bytes"
 	"net/url"
 	"strconv"
 	"strings"
+
+	"go.etcd.io/etcd/api/v3/mvccpb"
 
 	"github.com/coco/coco/sdk/store"
 )
@@ -14,8 +17,8 @@ const rootMark = "@/"
 
 // The folders under the root.
 const (
-	queueDir    = "queue/"    // <kind>/<name>/<lease>-<slot>: a claim, on its lease
-	markerDir   = "lease/"    // <lease>: a leaseRecord, on that lease, so it goes with the claims
+	queueDir    = "queue/"    // <kind>/<name>/<lease>-<slot>: a claim, on its lease's carrier
+	markerDir   = "lease/"    // <lease>: a leaseRecord, on that carrier, so it goes with the claims
 	clientDir   = "client/"   // <lease>: the same record, which outlives a lost lease by a day
 	evictionDir = "eviction/" // <lease>/<claim id>: an evictionRecord, kept for a day
 	latchDir    = "latch/"    // <name>: a latchRecord, on a lease of its own
@@ -36,6 +39,15 @@ func (l layout) queue(r store.Resource) string {
 // every deleted key of a range until it compacts.
 func claimKey(queue string, lease store.LeaseID, slot int) string {
 	return queue + hexID(lease) + "-" + strconv.Itoa(slot)
+}
+
+// leaseOf says whose a key in a queue is. A claim's key tells, as its carrier may have changed.
+func leaseOf(kv *mvccpb.KeyValue) store.LeaseID {
+	text, _, slotted := bytes.Cut(kv.Key[bytes.LastIndexByte(kv.Key, '/')+1:], []byte("-"))
+	if id, err := strconv.ParseInt(string(text), 16, 64); err == nil && slotted && kv.Lease != 0 {
+		return store.LeaseID(id)
+	}
+	return store.LeaseID(kv.Lease)
 }
 
 func (l layout) marker(id store.LeaseID) string { return string(l) + markerDir + hexID(id) }

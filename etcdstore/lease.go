@@ -5,8 +5,10 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/coco/coco/sdk/store"
@@ -21,12 +23,16 @@ const (
 	choreTimeout = 5 * time.Second
 )
 
-var errLeaderChanged = errors.New("etcd: the leader changed during a renewal")
-
-// lease is an etcd lease with its marker, its client record and its claims.
+// lease is a marker and claims on a carrier, and a client record on an etcd lease of its own.
 type lease struct {
-	store      *Store
+	store *Store
+	// id is that of the first carrier.
 	id, record clientv3.LeaseID
+	ttl        time.Duration
+
+	carrier atomic.Pointer[carrier]
+	// moving has room for the one call that may replace the carrier.
+	moving chan struct{}
 
 	// background is the parent of the lease's goroutines, and chores counts them.
 	background context.Context
@@ -44,6 +50,10 @@ type lease struct {
 // Grant implements [store.Store].
 func (s *Store) Grant(ctx context.Context, owner store.Owner, ttl time.Duration) (store.Lease, error) {
 	s.redial()
+	before, err := s.get(ctx, string(s.keys), clientv3.WithCountOnly())
+	if err != nil {
+		return nil, s.explain(err)
+	}
 	granted, err := s.grant(ctx, ttl)
 	if err != nil {
 		return nil, err
@@ -52,7 +62,11 @@ func (s *Store) Grant(ctx context.Context, owner store.Owner, ttl time.Duration)
 	if err != nil {
 		return nil, err // The first lease has no keys, and expires unseen.
 	}
-	l := &lease{store: s, id: granted.ID, record: record.ID, refreshedAt: time.Now(), lanes: map[*lane]struct{}{}}
+	l := &lease{
+		store: s, id: granted.ID, record: record.ID, ttl: ttl,
+		moving: make(chan struct{}, 1), refreshedAt: time.Now(), lanes: map[*lane]struct{}{},
+	}
+	l.carrier.Store(&carrier{id: granted.ID, term: before.Header.GetRaftTerm()})
 	value := encodeRecord(leaseRecord{versioned: currentFormat, Owner: owner, TTL: granted.TTL, StartedMS: time.Now().UnixMilli()})
 	_, err = s.txn(ctx, nil, []clientv3.Op{
 		clientv3.OpPut(l.marker(), value, clientv3.WithLease(l.id)),
@@ -73,23 +87,23 @@ func (l *lease) ID() store.LeaseID { return store.LeaseID(l.id) }
 
 func (l *lease) marker() string { return l.store.keys.marker(l.ID()) }
 
-// Renew believes a keep-alive only if a linearizable read then succeeds in the same raft term,
-// because a leader that has been deposed, and does not know it yet, still acknowledges them.
+// Renew believes a keep-alive only if the carrier's term still lasts after it. Otherwise a deposed
+// leader may have acknowledged it, or may yet revoke the carrier.
 func (l *lease) Renew(ctx context.Context) error {
 	s := l.store
 	s.redial()
-	kept, err := s.keepAlive(ctx, l.id)
-	if err != nil {
-		return s.explainOn(l.id, err)
-	}
-	read, err := s.get(ctx, l.marker(), clientv3.WithCountOnly())
-	switch {
-	case err != nil:
-		return s.explain(err)
-	case read.Count == 0:
-		return store.ErrNoLease
-	case read.Header.GetRaftTerm() != kept.GetRaftTerm():
-		return errLeaderChanged
+	for {
+		on := l.carrier.Load()
+		term, err := l.keepAlive(ctx, on)
+		if err == nil && term == on.term && on.former == nil {
+			break
+		}
+		if err == nil {
+			err = l.move(ctx, on, term)
+		}
+		if err != nil {
+			return err
+		}
 	}
 
 	l.mu.Lock()
@@ -101,6 +115,27 @@ func (l *lease) Renew(ctx context.Context) error {
 		l.chore(func(ctx context.Context) { _, _ = s.keepAlive(ctx, l.record) })
 	}
 	return nil
+}
+
+// keepAlive returns the raft term of a linearizable read that followed it. Only that read can tell
+// that the lease has ended: a deposed leader knows no new carrier.
+func (l *lease) keepAlive(ctx context.Context, on *carrier) (term uint64, _ error) {
+	s := l.store
+	_, err := s.keepAlive(ctx, on.id)
+	unknown := errors.Is(err, rpctypes.ErrLeaseNotFound)
+	if err != nil && !unknown {
+		return 0, s.explain(err)
+	}
+	read, err := s.get(ctx, l.marker(), clientv3.WithCountOnly())
+	switch {
+	case err != nil:
+		return 0, s.explain(err)
+	case read.Count == 0:
+		return 0, store.ErrNoLease
+	case unknown:
+		return 0, errMoved
+	}
+	return read.Header.GetRaftTerm(), nil
 }
 
 // chore needs mu.
@@ -144,19 +179,21 @@ func (l *lease) Close(ctx context.Context, how store.Ending) error {
 	s := l.store
 	s.spares.closeAll()
 	s.redial()
+	on := l.carrier.Load()
+	carriers := append([]clientv3.LeaseID{on.id}, on.former...)
 	switch how {
 	case store.Lost:
-		return s.revoke(ctx, l.id)
+		return s.revoke(ctx, carriers...)
 	case store.Clean:
 		// A client record without its marker is what a loss looks like, so they go together.
 		_, err := s.txn(ctx, nil, []clientv3.Op{clientv3.OpDelete(l.marker()), clientv3.OpDelete(s.keys.client(l.ID()))})
 		if overQuota(err) {
-			return cmp.Or(s.revoke(ctx, l.record), s.revoke(ctx, l.id))
+			return cmp.Or(s.revoke(ctx, l.record), s.revoke(ctx, carriers...))
 		}
 		if err != nil {
 			return s.explain(err)
 		}
-		return cmp.Or(s.revoke(ctx, l.id), s.revoke(ctx, l.record))
+		return cmp.Or(s.revoke(ctx, carriers...), s.revoke(ctx, l.record))
 	}
 	return nil
 }

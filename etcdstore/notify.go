@@ -83,7 +83,10 @@ func changeOf(r store.Resource, events []*clientv3.Event) (store.Change, error) 
 			deletedLater[key] = struct{}{}
 			left = append(left, key)
 		} else if !e.IsCreate() {
-			return store.Change{}, errRewritten // The fresh read that follows shows it as unreadable.
+			// A claim that has only moved to another carrier is no change.
+			if decodeClaim(r, e.Kv).Unreadable {
+				return store.Change{}, errRewritten // The fresh read that follows shows it as unreadable.
+			}
 		} else if _, deleted := deletedLater[string(e.Kv.Key)]; !deleted {
 			joined = append(joined, e.Kv)
 		}
@@ -119,7 +122,7 @@ func (s *Store) WatchLatch(ctx context.Context, l store.Latch, report func(store
 }
 
 // WatchEvictions implements [store.Notifier]. It also watches the lease, because an operator can
-// revoke one, and so can a deposed leader in the instant after it thaws.
+// revoke one.
 func (s *Store) WatchEvictions(ctx context.Context, lease store.LeaseID, report func(store.Eviction)) error {
 	ctx, fail := context.WithCancelCause(ctx)
 	var marker sync.WaitGroup

@@ -8,6 +8,12 @@ import (
 
 const testKeys = layout(DefaultPrefix + rootMark)
 
+func unconnectedLease() *lease {
+	l := &lease{}
+	l.carrier.Store(&carrier{})
+	return l
+}
+
 func putOf(l *lease, id store.ClaimID) *write {
 	w := &write{claim: store.Claim{Resource: store.Resource{Kind: store.KindLock, Name: "job"}, ID: id}, done: make(chan struct{})}
 	w.slot = l.slots.of(testKeys, &w.claim)
@@ -17,7 +23,7 @@ func putOf(l *lease, id store.ClaimID) *write {
 
 // Each would otherwise be told that it is the first.
 func TestPutsInOneQueueAreOrderedEvenFromDifferentPools(t *testing.T) {
-	l := &lease{}
+	l := unconnectedLease()
 	putOf(l, 1)
 	outlived := putOf(l, 2)
 	l.slots.release(1)
@@ -34,13 +40,13 @@ func TestPutsInOneQueueAreOrderedEvenFromDifferentPools(t *testing.T) {
 }
 
 func TestASlowRefusalLeavesTheSlotToTheRetry(t *testing.T) {
-	l := &lease{}
+	l := unconnectedLease()
 	refused, retry := putOf(l, 1), putOf(l, 1)
-	l.landed(refused)
+	l.landedOn(0, refused)
 	if own := l.slots.byClaim[1]; own == nil || own.unsettled != retry {
 		t.Fatalf("the retry has lost its slot: %+v", own)
 	}
-	l.landed(retry)
+	l.landedOn(0, retry)
 	if len(l.slots.byClaim) != 0 {
 		t.Error("the slot is still in use after the last refusal")
 	}
@@ -48,10 +54,10 @@ func TestASlowRefusalLeavesTheSlotToTheRetry(t *testing.T) {
 
 func TestARetiredKeyIsNeverHandedOutAgain(t *testing.T) {
 	for name, poolSurvives := range map[string]bool{"in its pool": true, "in a new pool": false} {
-		l := &lease{}
+		l := unconnectedLease()
 		w := putOf(l, 1)
 		w.placement.Token = tokenAt(7, 0)
-		l.landed(w)
+		l.landedOn(0, w)
 		if poolSurvives {
 			putOf(l, 2)
 		}

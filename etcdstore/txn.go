@@ -100,10 +100,12 @@ func (s *Store) grant(ctx context.Context, ttl time.Duration) (*clientv3.LeaseGr
 }
 
 // revoke takes a lease that has already ended for a success.
-func (s *Store) revoke(ctx context.Context, id clientv3.LeaseID) error {
-	_, err := hedged(ctx, s, func(ctx context.Context) (*clientv3.LeaseRevokeResponse, error) { return s.client.Revoke(ctx, id) })
-	if !errors.Is(err, rpctypes.ErrLeaseNotFound) {
-		return s.explain(err)
+func (s *Store) revoke(ctx context.Context, leases ...clientv3.LeaseID) error {
+	for _, id := range leases {
+		_, err := hedged(ctx, s, func(ctx context.Context) (*clientv3.LeaseRevokeResponse, error) { return s.client.Revoke(ctx, id) })
+		if err != nil && !errors.Is(err, rpctypes.ErrLeaseNotFound) {
+			return s.explain(err)
+		}
 	}
 	return nil
 }

@@ -85,14 +85,22 @@ func (w *watcher) next() ([]*clientv3.Event, error) {
 
 func (w *watcher) receive() (clientv3.WatchResponse, error) {
 	resp, open := <-w.responses
+	if err := watchFailure(&resp, open); err != nil {
+		return clientv3.WatchResponse{}, err
+	}
+	return resp, nil
+}
+
+// watchFailure judges what was received from a watch's channel.
+func watchFailure(resp *clientv3.WatchResponse, open bool) error {
 	if !open {
-		return resp, errWatchEnded
+		return errWatchEnded
 	}
 	if err := resp.Err(); err != nil {
 		// Only quoted, as it is the stream that has failed: a new one may well be allowed.
-		return clientv3.WatchResponse{}, errors.New("etcd: watch: " + err.Error())
+		return errors.New("etcd: watch: " + err.Error())
 	}
-	return resp, nil
+	return nil
 }
 
 // probeStream finds a stream that has gone silent, by opening a watch on it.

@@ -13,6 +13,7 @@ require (
 require (
 	go.etcd.io/etcd/server/v3 v3.7.4 // indirect
 	go.uber.org/atomic v1.12.0 // indirect
+	golang.org/x/sync v0.25.0 // indirect
 )
 
 require (

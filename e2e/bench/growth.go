@@ -42,6 +42,7 @@ func timeGrowth(ctx context.Context, p plan) error {
 		run  func(*trial, context.Context) (string, error)
 	}{
 		{"locks held for three leases", 100_000, (*trial).holdMany},
+		{"locks held through a restart of etcd", 100_000, (*trial).holdThroughRestart},
 		{"waiters on one lock", 10_000, (*trial).drainWaiters},
 		{"permits under churn", 1_000, (*trial).churnPermits},
 		{"parts of a latch", 10_000, (*trial).countDown},

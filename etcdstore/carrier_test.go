@@ -1,0 +1,237 @@
+package etcdstore_test
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.etcd.io/etcd/server/v3/embed"
+
+	"github.com/coco/coco/etcdstore"
+	"github.com/coco/coco/sdk"
+	"github.com/coco/coco/sdk/store"
+)
+
+// electing is a store whose reads report a later raft term after each elect. e2e has real elections.
+type electing struct {
+	*etcdstore.Store
+	elections atomic.Uint64
+}
+
+func (e *electing) elect() { e.elections.Add(1) }
+
+// electing has around send each request, if it is not nil.
+func (c *cluster) electing(around func(request any, send func() error) error) *electing {
+	e := &electing{}
+	e.Store = c.storeOn(c.interceptedClient(func(request, reply any, send func() error) (err error) {
+		if around == nil {
+			err = send()
+		} else {
+			err = around(request, send)
+		}
+		if read, ok := reply.(*pb.RangeResponse); ok && err == nil {
+			read.Header.RaftTerm += e.elections.Load()
+		}
+		return err
+	}))
+	return e
+}
+
+func (c *cluster) carrierOf(id store.LeaseID) int64 {
+	c.Helper()
+	return c.do(clientv3.OpGet(fmt.Sprintf("%slease/%x", defaultRoot, int64(id)))).Get().Kvs[0].Lease
+}
+
+func (c *cluster) etcdLeases() int {
+	c.Helper()
+	all, err := c.Client.Leases(c.ctx)
+	c.ok(err)
+	return len(all.Leases)
+}
+
+// carried checks that the lease has these claims and no others, all on the marker's carrier.
+func (c *cluster) carried(l store.Lease, want ...store.Claim) {
+	c.Helper()
+	carrier := c.carrierOf(l.ID())
+	c.require(carrier != int64(l.ID()), "the lease has not moved")
+	kvs := c.do(clientv3.OpGet(defaultRoot+"queue/", clientv3.WithPrefix(), clientv3.WithKeysOnly())).Get().Kvs
+	c.require(len(kvs) == len(want), "etcd has %d claims, want %d", len(kvs), len(want))
+	for _, claim := range want {
+		c.require(slices.Contains(c.claims(claim.Resource.Name), claim), "the claim %d has gone or changed", claim.ID)
+		c.require(c.do(clientv3.OpGet(claim.Key)).Get().Kvs[0].Lease == carrier, "the claim %d was left behind", claim.ID)
+	}
+}
+
+func plainClaim(l store.Lease, id int) store.Claim {
+	return store.Claim{Resource: lockNamed(fmt.Sprint(id)), Lease: l.ID(), ID: store.ClaimID(id), Weight: 1, Limit: 1, Since: goldenTime}
+}
+
+func place(ctx context.Context, l store.Lease, c *store.Claim) error {
+	placed, err := l.Enqueue(ctx, *c, store.EnqueueOptions{})
+	c.Key, c.Token = placed.Key, placed.Token
+	return err
+}
+
+// guardedBy reports whether request is a transaction whose first guard is of this kind, on a key with part in it.
+func guardedBy(request any, target pb.Compare_CompareTarget, part string) bool {
+	txn, _ := request.(*pb.TxnRequest)
+	return len(txn.GetCompare()) > 0 && txn.Compare[0].Target == target && bytes.Contains(txn.Compare[0].Key, []byte(part))
+}
+
+func TestHoldersAndWaitersOutliveTheEtcdLeasesOfAnEarlierTerm(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t)
+	s := c.electing(nil)
+	often := sdk.WithWatchdogInterval(20 * time.Millisecond)
+	holder, waiter := c.podOn(s, often), c.podOn(s, often)
+	h := c.take(holder.Lock("job"))
+	fence, err := etcdstore.Fence(h)
+	c.ok(err)
+	first, second := c.line(waiter, "job"), c.line(c.pod(), "job")
+	before := c.claims("job")
+
+	for range 2 {
+		known := []int64{c.carrierOf(before[0].Lease), c.carrierOf(before[1].Lease)}
+		s.elect()
+		for _, id := range known {
+			c.eventually("a lease that the old leader knows has ended", func() bool {
+				life, err := c.Client.TimeToLive(c.ctx, clientv3.LeaseID(id))
+				return err == nil && life.TTL < 0
+			})
+		}
+	}
+	c.keptOut(first, second)
+	c.ok(h.Err())
+	c.require(slices.Equal(c.claims("job"), before), "the queue is %+v, and was %+v", c.claims("job"), before)
+	c.require(c.do(clientv3.OpTxn([]clientv3.Cmp{fence}, nil, nil)).Txn().Succeeded, "the fence no longer holds")
+	left, err := s.LeaseLeft(c.ctx, before[0].Lease)
+	c.require(err == nil && left > longLease/2, "the lease has %v left (%v)", left, err)
+
+	c.ok(h.Release())
+	c.ok(c.granted(first).Release())
+	c.granted(second)
+	c.ok(errors.Join(holder.Close(), waiter.Close()))
+	c.require(c.etcdLeases() == 2, "etcd has %d leases, want the two of the last client", c.etcdLeases())
+}
+
+func TestAPutThatMeetsAMoveEndsUpOnTheNewCarrier(t *testing.T) {
+	t.Parallel()
+	// The put is sent before the move. These are the move's steps before which it lands and is answered.
+	const start, marker, revoke, end = 0, 1, 2, 3
+	for _, at := range [][2]int{{start, marker}, {start, end}, {marker, marker}, {revoke, revoke}, {revoke, end}, {end, end}} {
+		t.Run(fmt.Sprint(at), func(t *testing.T) {
+			c := startCluster(t)
+			sent, land, landed, answer, placed := make(chan struct{}), make(chan struct{}), make(chan struct{}), make(chan struct{}), make(chan error, 1)
+			reach := func(step int) {
+				if step == at[0] {
+					close(land)
+					<-landed
+				}
+				if step == at[1] {
+					close(answer)
+					placed <- <-placed
+				}
+			}
+			var held atomic.Bool
+			s := c.electing(func(request any, send func() error) error {
+				if _, revokes := request.(*pb.LeaseRevokeRequest); revokes {
+					reach(revoke)
+				} else if guardedBy(request, pb.Compare_MOD, "/lease/") {
+					reach(marker)
+				} else if guardedBy(request, pb.Compare_CREATE, "/queue/") && !held.Swap(true) {
+					close(sent)
+					<-land
+					defer func() { close(landed); <-answer }()
+				}
+				return send()
+			})
+			l := c.lease(s, store.Owner{})
+			claim := plainClaim(l, 1)
+			go func() { placed <- place(c.ctx, l, &claim) }()
+			<-sent
+			s.elect()
+			reach(start)
+			c.ok(l.Renew(c.ctx))
+			reach(end)
+			c.ok(<-placed)
+			c.carried(l, claim)
+		})
+	}
+}
+
+func TestAMoveThatFailedIsFinishedInALaterTermAndItsLateWritesChangeNothing(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, func(cfg *embed.Config) { cfg.MaxTxnOps = 16 })
+	var moves atomic.Int64
+	var late *pb.TxnRequest
+	s := c.electing(func(request any, send func() error) error {
+		if txn, _ := request.(*pb.TxnRequest); guardedBy(request, pb.Compare_MOD, "/queue/") && moves.Add(1) == 2 {
+			late = txn
+			return context.DeadlineExceeded
+		}
+		return send()
+	})
+	l := c.lease(s, store.Owner{})
+	claims := make([]store.Claim, 40)
+	for i := range claims {
+		claims[i] = plainClaim(l, i+1)
+		c.ok(place(c.ctx, l, &claims[i]))
+	}
+	s.elect()
+	c.is(l.Renew(c.ctx), context.DeadlineExceeded)
+	s.elect()
+	c.ok(l.Renew(c.ctx))
+	resp, err := pb.NewKVClient(c.Client.ActiveConnection()).Txn(c.ctx, late)
+	c.require(err == nil && !resp.Succeeded, "a late write of the first move was carried out (%v)", err)
+	c.carried(l, claims...)
+	c.ok(l.Close(c.ctx, store.Clean))
+	c.require(c.etcdLeases() == 0, "%d leases are left", c.etcdLeases())
+}
+
+func TestClaimsComeAndGoWhileLargeOnesMove(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t)
+	s := c.electing(nil)
+	l := c.lease(s, store.Owner{})
+	// These would not fit one request.
+	claims := make([]store.Claim, 120)
+	for i := range claims {
+		claims[i] = plainClaim(l, i+1)
+		claims[i].Value = strings.Repeat("🔒", 4096)
+		c.ok(place(c.ctx, l, &claims[i]))
+	}
+	var lastID atomic.Int64
+	lastID.Store(int64(len(claims)))
+	var churn sync.WaitGroup
+	var stop atomic.Bool
+	failures := make([]error, 4)
+	for i := range failures {
+		churn.Go(func() {
+			for failures[i] == nil && !stop.Load() {
+				claim := plainClaim(l, int(lastID.Add(1)))
+				claim.Resource.Name = "churn"
+				if failures[i] = place(c.ctx, l, &claim); failures[i] == nil {
+					failures[i] = l.Remove(c.ctx, claim)
+				}
+			}
+		})
+	}
+	var renewals error
+	for range 3 {
+		s.elect()
+		renewals = errors.Join(renewals, l.Renew(c.ctx))
+	}
+	stop.Store(true)
+	churn.Wait()
+	c.ok(errors.Join(append(failures, renewals)...))
+	c.carried(l, claims...)
+}
