@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -17,10 +18,12 @@ import (
 	"github.com/coco/coco/sdk/store"
 )
 
-// The golden file has a line for each key, oldest first. Clients of different releases share a
+// A golden file has a line for each key, oldest first. Clients of different releases share a
 // cluster during a deploy, so a change to it needs a look at docs/etcd-format.md.
 const (
 	formatFile = "testdata/format-v1.golden"
+	// movedFile has the same records after a change of leader.
+	movedFile  = "testdata/format-v1-moved.golden"
 	formatLine = "%s lease=%x ttl=%d version=%d %q\n"
 )
 
@@ -44,8 +47,8 @@ func goldenClaim(i int) store.Claim {
 	return c
 }
 
-func (c *cluster) goldenText() string {
-	text, err := os.ReadFile(formatFile)
+func (c *cluster) goldenText(file string) string {
+	text, err := os.ReadFile(file)
 	c.ok(err)
 	return string(text)
 }
@@ -54,11 +57,12 @@ func TestTheStoreWritesFormatVersion1(t *testing.T) {
 	t.Parallel()
 	c := startCluster(t)
 	var leases atomic.Int64
-	s := c.storeOn(c.hookedClient(func(request any) {
+	s := c.electing(func(request any, send func() error) error {
 		if grant, ok := request.(*pb.LeaseGrantRequest); ok {
 			grant.ID = 0xa0 + leases.Add(1)
 		}
-	}))
+		return send()
+	})
 
 	lease := c.lease(s, goldenOwner)
 	var claims []store.Claim
@@ -81,7 +85,14 @@ func TestTheStoreWritesFormatVersion1(t *testing.T) {
 			c.ok(err)
 		}
 	}
+	c.equalsGolden(formatFile)
+	s.elect()
+	c.ok(lease.Renew(c.ctx))
+	c.equalsGolden(movedFile)
+}
 
+func (c *cluster) equalsGolden(file string) {
+	c.Helper()
 	var dump strings.Builder
 	clockReading := regexp.MustCompile(`_ms":\d{13}`)
 	oldestFirst := clientv3.WithSort(clientv3.SortByCreateRevision, clientv3.SortAscend)
@@ -91,14 +102,19 @@ func TestTheStoreWritesFormatVersion1(t *testing.T) {
 		value := clockReading.ReplaceAllString(string(kv.Value), fmt.Sprintf(`_ms":%d`, goldenTime.UnixMilli()))
 		fmt.Fprintf(&dump, formatLine, kv.Key, kv.Lease, life.GrantedTTL, kv.Version, value)
 	}
-	c.require(dump.String() == c.goldenText(), "etcd differs from %s. It has:\n%s", formatFile, &dump)
+	c.require(dump.String() == c.goldenText(file), "etcd differs from %s. It has:\n%s", file, &dump)
 }
 
 func TestTheStoreReadsFormatVersion1(t *testing.T) {
 	t.Parallel()
-	c := startCluster(t)
+	for _, file := range []string{formatFile, movedFile} {
+		t.Run(filepath.Base(file), func(t *testing.T) { startCluster(t).readsGolden(file) })
+	}
+}
+
+func (c *cluster) readsGolden(file string) {
 	granted := map[int64]bool{}
-	for line := range strings.Lines(c.goldenText()) {
+	for line := range strings.Lines(c.goldenText(file)) {
 		var key, value string
 		var lease, ttl, version int64
 		_, err := fmt.Sscanf(line, formatLine, &key, &lease, &ttl, &version, &value)
