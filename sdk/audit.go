@@ -15,8 +15,11 @@ func (l *lease) auditOn(due <-chan struct{}) {
 	for {
 		select {
 		case <-due:
+			l.client.mu.Lock()
+			listing := time.Duration(len(l.claims)) * auditTimePerClaim
+			l.client.mu.Unlock()
 			// A failure has been reported, and the next renewal brings another audit.
-			_ = l.client.persist(l.active, "audit", l.audit)
+			_ = l.client.persistAllowing(l.active, "audit", listing, l.audit)
 		case <-l.active.Done():
 			return
 		}
@@ -37,11 +40,6 @@ func (l *lease) audit(ctx context.Context) error {
 	c.mu.Unlock()
 	if lastID == 0 {
 		return nil
-	}
-	if deadline, limited := ctx.Deadline(); limited {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithDeadline(l.active, deadline.Add(time.Duration(len(expected))*auditTimePerClaim))
-		defer cancel()
 	}
 
 	listed, err := l.remote.Claims(ctx)

@@ -27,8 +27,13 @@ func answered(err error) bool {
 
 // persist repeats a background store call until the store answers or refuses, or ctx ends.
 func (c *Client) persist(ctx context.Context, op string, attempt func(context.Context) error) error {
+	return c.persistAllowing(ctx, op, 0, attempt)
+}
+
+// persistAllowing is persist for a call that needs extra time in each attempt.
+func (c *Client) persistAllowing(ctx context.Context, op string, extra time.Duration, attempt func(context.Context) error) error {
 	for failures := 0; ; failures++ {
-		attemptCtx, cancel := context.WithTimeout(ctx, attemptTimeout(failures))
+		attemptCtx, cancel := context.WithTimeout(ctx, attemptTimeout(failures)+extra)
 		err := attempt(attemptCtx)
 		cancel()
 		if answered(err) || ctx.Err() != nil {

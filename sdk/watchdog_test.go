@@ -243,6 +243,19 @@ func TestAStaleListOfClaimsCostsNoNewHold(t *testing.T) {
 	})
 }
 
+func TestALongListOfClaimsIsGivenTimeToArrive(t *testing.T) {
+	type outcome struct{ claims, requests int }
+	each(t, map[string]outcome{"short": {1, 2}, "long": {1000, 1}}, func(b *bench, want outcome) {
+		pod := b.Pod()
+		for i := range want.claims {
+			b.Take(pod.Lock(fmt.Sprint("job", i)))
+		}
+		pod.Link.Always(rig.Claims, rig.SlowReply(2050*time.Millisecond))
+		b.at(2*interval - 1)
+		rig.Equal(b.Rig, "requests for the list", pod.Link.Count(rig.Claims), want.requests)
+	})
+}
+
 func TestIdleLeasesOfOddLengthsDoNotPileUp(t *testing.T) {
 	bubble(t, func(b *bench) {
 		pod := b.Pod()
