@@ -62,8 +62,8 @@ type Link struct {
 	leases  []*linkedLease
 }
 
-// NewLink returns a healthy link to s.
-func NewLink(s store.Store) *Link {
+// newLink returns a healthy link to s.
+func newLink(s store.Store) *Link {
 	return &Link{
 		inner: s, next: map[Op][]Fault{}, always: map[Op]Fault{},
 		healed: make(chan struct{}), watches: map[*watch]struct{}{},
@@ -185,7 +185,15 @@ func (l *Link) send(ctx context.Context, op Op, request Request) error {
 	if fault := l.faultFor(op); fault != nil {
 		return fault(ctx, request)
 	}
-	return request(ctx)
+	err := request(ctx)
+	// An outage also takes the replies that are on their way, however slow the store was with them.
+	l.mu.Lock()
+	outage := l.outage
+	l.mu.Unlock()
+	if outage != nil {
+		return outage(ctx, request)
+	}
+	return err
 }
 
 // ask is send for a call with a result. A fault may deliver the request after the call has returned.

@@ -27,7 +27,7 @@ type Pod struct {
 // Pod starts a client, which is closed when the test ends.
 func (r *Rig) Pod(opts ...sdk.Option) *Pod {
 	r.Helper()
-	p := &Pod{Name: fmt.Sprintf("pod-%c", 'a'+len(r.pods)), Link: NewLink(r.Connect()), Log: &Log{}}
+	p := &Pod{Name: fmt.Sprintf("pod-%c", 'a'+len(r.pods)), Link: newLink(r.Connect()), Log: &Log{}}
 	own := []sdk.Option{sdk.WithOwner(p.Name), sdk.WithLogger(p.Log.Logger())}
 	var err error
 	p.Client, err = sdk.New(p.Link.Store(), append(own, opts...)...)

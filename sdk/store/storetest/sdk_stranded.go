@@ -18,17 +18,19 @@ func (e *env) drains(r store.Resource, stay ...store.Claim) {
 	e.queueIs(r, stay...)
 }
 
-// giveUpDuring cancels an Acquire whose Enqueue has met fault, and returns that request.
-func (e *env) giveUpDuring(pod *rig.Pod, fault rig.Fault) rig.Request {
+// stuckAcquire starts an acquisition whose Enqueue hangs, however often it is sent. The test may
+// deliver the request itself.
+func (e *env) stuckAcquire(pod *rig.Pod) (request rig.Request, giveUp func()) {
 	e.Helper()
-	recording, requests := rig.Record(fault)
+	recording, requests := rig.Record(rig.Hang)
 	pod.Link.Next(rig.Enqueue, recording)
+	pod.Link.Always(rig.Enqueue, rig.Hang)
 	attempt := e.Work(pod.Lock("job", forever).Do)
-	request := rig.Receive(e.Rig, 0, "an Enqueue", requests)
-	e.Settle()
-	attempt.Cancel()
-	e.Is(attempt.Wait(), sdk.ErrInterrupted)
-	return request
+	return rig.Receive(e.Rig, 0, "an Enqueue", requests), func() {
+		e.Helper()
+		attempt.Cancel()
+		e.Is(attempt.Wait(), sdk.ErrInterrupted)
+	}
 }
 
 var strandedCases = []testCase{
@@ -59,15 +61,23 @@ var strandedCases = []testCase{
 		e.queueIs(job)
 	}},
 	{name: "an acquire whose reply never comes leaves nothing", run: func(e *env) {
-		e.giveUpDuring(e.alertPod(), rig.SlowReply(long))
+		request, giveUp := e.stuckAcquire(e.alertPod())
+		e.OK(request(e.Ctx))
+		e.Queued(job, 1)
+		giveUp()
 		e.drains(job)
 	}},
 	{name: "an acquire that arrives after the clean-up is swept", run: func(e *env) {
 		pod := e.alertPod()
 		kept := e.Take(pod.Lock("other"))
-		late := e.giveUpDuring(pod, rig.Hang)
-		e.Within(rig.Bound, "the client cleans up", func() bool { return pod.Link.Count(rig.Remove) > 0 })
-		e.Settle()
+		late, giveUp := e.stuckAcquire(pod)
+		cleaned := make(chan struct{})
+		pod.Link.Next(rig.Remove, func(ctx context.Context, deliver rig.Request) error {
+			defer close(cleaned)
+			return deliver(ctx)
+		})
+		giveUp()
+		rig.Receive(e.Rig, rig.Bound, "the clean-up", cleaned)
 		e.OK(late(e.Ctx))
 		e.drains(job)
 		e.OK(kept.Release())

@@ -96,7 +96,6 @@ var waitingCases = []testCase{
 		h, other, victim := e.Take(e.pod().Lock("job")), e.pod(), e.mortalPod()
 		second, third := e.Line(victim.Lock("job"), job), e.Line(other.Lock("job"), job)
 		victim.Link.Cut()
-		e.Settle()
 		e.OK(h.Release())
 		h = third.Granted(mortal)
 		victim.Link.Heal()

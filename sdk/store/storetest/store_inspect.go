@@ -45,9 +45,10 @@ func (p *picture) apply(u store.Update) {
 // inspect returns a function that gives the picture's lines in order.
 func (e *env) inspect() func() []string {
 	var p picture
+	inspector := e.Connect().(store.Inspector)
 	e.Go(func(ctx context.Context) error {
 		for ctx.Err() == nil {
-			_ = e.Connect().(store.Inspector).Inspect(ctx, p.apply) // The contract lets it end, and be called again.
+			_ = inspector.Inspect(ctx, p.apply) // The contract lets it end, and be called again.
 		}
 		return nil
 	})
