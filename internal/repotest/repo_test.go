@@ -43,8 +43,9 @@ func TestImports(t *testing.T) {
 // files returns the text of each file with one of the extensions, by its path.
 func files(t *testing.T, extensions ...string) map[string]string {
 	texts := map[string]string{}
-	err := fs.WalkDir(os.DirFS(root), ".", func(name string, _ fs.DirEntry, err error) error {
-		if name == ".git" || name == "dist" {
+	err := fs.WalkDir(os.DirFS(root), ".", func(name string, entry fs.DirEntry, err error) error {
+		// In a worktree .git is a file, for which SkipDir would skip all that lies beside it.
+		if (name == ".git" || name == "dist") && entry.IsDir() {
 			return fs.SkipDir
 		}
 		if err == nil && slices.Contains(extensions, path.Ext(name)) {
