@@ -37,7 +37,7 @@ func Load(path string) (Config, error) {
 		}
 	}
 	if err := l.readEnvironment(); err != nil {
-		return Config{}, fmt.Errorf("config: %w", invalidError{err})
+		return Config{}, invalid(err)
 	}
 	return c, nil
 }

@@ -2,13 +2,10 @@ package dial
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/redis/go-redis/v9"
-	"go.etcd.io/etcd/client/pkg/v3/transport"
 )
 
 // Redis returns a client that has had an answer within the time-out, or says why not. It finds
@@ -31,13 +28,4 @@ func Redis(ctx context.Context, options redis.UniversalOptions, timeout time.Dur
 		return nil, err
 	}
 	return redis.NewClusterClient(options.Cluster()), nil
-}
-
-// TLS trusts the system's authorities unless caFile is given. A client certificate is optional.
-func TLS(caFile, certFile, keyFile string) (*tls.Config, error) {
-	config, err := transport.TLSInfo{TrustedCAFile: caFile, CertFile: certFile, KeyFile: keyFile}.ClientConfig()
-	if err != nil {
-		return nil, fmt.Errorf("load the TLS files: %w", err)
-	}
-	return config, nil
 }
