@@ -14,17 +14,11 @@ import (
 	"time"
 
 	"github.com/coco/coco/config"
+	"github.com/coco/coco/internal/testenv"
 	"github.com/coco/coco/sdk"
 )
 
 const secret = "s3cret-word"
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 func fails(t *testing.T, err, kind error, words ...string) {
 	t.Helper()
@@ -41,7 +35,7 @@ func fails(t *testing.T, err, kind error, words ...string) {
 func load(t *testing.T, text string) (config.Config, error) {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "application.yaml")
-	check(t, os.WriteFile(path, []byte(text), 0o600))
+	testenv.Check(t, os.WriteFile(path, []byte(text), 0o600))
 	return config.Load(path)
 }
 
@@ -52,7 +46,7 @@ func lockSection(lines ...string) string {
 
 func TestTheExampleFileGivesTheDefaults(t *testing.T) {
 	got, err := config.Load("testdata/application.yaml")
-	check(t, err)
+	testenv.Check(t, err)
 	want := config.Default()
 	want.Enabled, want.Etcd.KeyPrefix = true, "/billing/"
 	want.Etcd.Addresses = []string{"etcd-0.etcd:2379", "etcd-1.etcd:2379", "etcd-2.etcd:2379"}
@@ -127,7 +121,7 @@ func TestVariablesOverrideTheFile(t *testing.T) {
 		t.Setenv(name, value)
 	}
 	got, err := load(t, lockSection("enabled: true", "lease: 1m", "max-entries: 1_000"))
-	check(t, err)
+	testenv.Check(t, err)
 	want := config.Default()
 	want.Enabled, want.Lease, want.Wait, want.MaxEntries = true, 5*time.Second, sdk.Forever, 1000
 	want.Redis.TLS.CAFile, want.Etcd.Addresses = "ca.pem", []string{"a:1", "b:2"}
@@ -149,10 +143,10 @@ func TestVariablesOverrideTheFile(t *testing.T) {
 
 func TestSecretsAreNeverPrinted(t *testing.T) {
 	c, err := load(t, lockSection("etcd.password: "+secret, "redis.password: "+secret, "redis.sentinel-password: "+secret))
-	check(t, err)
+	testenv.Check(t, err)
 	var shown strings.Builder
 	fmt.Fprintf(&shown, "%v %+v %#v %q", c, &c, c, c.Etcd.Password)
-	check(t, json.NewEncoder(&shown).Encode(c))
+	testenv.Check(t, json.NewEncoder(&shown).Encode(c))
 	slog.New(slog.NewTextHandler(&shown, nil)).Info("", "config", c, "password", c.Redis.Password)
 	if string(c.Etcd.Password) != secret || strings.Contains(shown.String(), secret) {
 		t.Errorf("got %s", &shown)

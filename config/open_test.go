@@ -5,13 +5,14 @@ import (
 	"fmt"
 	"log/slog"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"go.uber.org/goleak"
 
 	"github.com/coco/coco/config"
 	"github.com/coco/coco/etcdstore/etcdtest"
 	"github.com/coco/coco/internal/testenv"
-	"github.com/coco/coco/internal/testenv/process"
 	"github.com/coco/coco/internal/testenv/redisserver"
 	"github.com/coco/coco/internal/testenv/secureetcd"
 	"github.com/coco/coco/memstore"
@@ -26,7 +27,7 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 func open(t *testing.T, lines []string, opts ...config.Option) (*config.Client, error) {
 	t.Helper()
 	c, err := load(t, lockSection(lines...))
-	check(t, err)
+	testenv.Check(t, err)
 	return config.Open(t.Context(), c, append(opts, config.WithLogger(quiet))...)
 }
 
@@ -41,13 +42,6 @@ func onSecureEtcd(s *secureetcd.Server, password string) []string {
 	}
 }
 
-func reservePort(t *testing.T) process.Port {
-	port, err := process.ReservePort()
-	check(t, err)
-	t.Cleanup(port.Release)
-	return port
-}
-
 func TestClientsOfOneFileExcludeEachOther(t *testing.T) {
 	for name, start := range map[string]func(*testing.T) []string{
 		"etcd": func(t *testing.T) []string {
@@ -56,7 +50,7 @@ func TestClientsOfOneFileExcludeEachOther(t *testing.T) {
 		"etcd with TLS and a password": func(t *testing.T) []string { return onSecureEtcd(secureetcd.Start(t, "/team/"), secureetcd.Password) },
 		"Redis with TLS and a password": func(t *testing.T) []string {
 			cert, key := testenv.Certificate(t, "")
-			port := reservePort(t)
+			port := testenv.Port(t)
 			redisserver.Start(t, "requirepass "+secret,
 				fmt.Sprintf("tls-port %d\ntls-cert-file %q\ntls-ca-cert-file %[2]q\ntls-key-file %q", port.Number, cert, key))
 			return onRedis(port.Address, "redis.password: "+secret, "redis.database: 3",
@@ -71,49 +65,54 @@ func TestClientsOfOneFileExcludeEachOther(t *testing.T) {
 			t.Parallel()
 			lines := append(start(t), "enabled: true")
 			a, err := open(t, lines)
-			check(t, err)
+			testenv.Check(t, err)
 			b, err := open(t, lines)
-			check(t, err)
+			testenv.Check(t, err)
 			fails(t, a.Lock("job").Do(t.Context(), func(ctx context.Context) error {
 				return b.Lock("job").Do(ctx, func(context.Context) error { return nil })
 			}), sdk.ErrTimeout)
-			check(t, a.Close())
-			check(t, b.Shutdown(t.Context()))
-			check(t, b.Close())
+			testenv.Check(t, a.Close())
+			testenv.Check(t, b.Shutdown(t.Context()))
+			testenv.Check(t, b.Close())
 		})
 	}
 }
 
 func TestKeysReachTheClientAndTheStore(t *testing.T) {
 	t.Parallel()
-	client, err := open(t, []string{"enabled: true", "store-type: in-memory", "max-entries: 1", "max-key-length: 3", "lease: 50ms", "watchdog-enabled: false"})
-	check(t, err)
-	defer client.Close()
-	_, err = client.Lock("long").Acquire(t.Context())
-	fails(t, err, sdk.ErrInvalidKey)
-	fails(t, client.Lock("job", sdk.WithWait(sdk.Forever)).Do(t.Context(), func(ctx context.Context) error {
-		<-ctx.Done()
-		return nil
-	}), sdk.ErrLost)
-	_, err = client.Latch(t.Context(), "one", 1, 1<<50)
-	check(t, err)
-	_, err = client.Lock("two").Acquire(t.Context())
-	fails(t, err, sdk.ErrUnavailable)
+	synctest.Test(t, func(t *testing.T) {
+		client, err := open(t, []string{"enabled: true", "store-type: in-memory", "max-entries: 1", "max-key-length: 3", "lease: 50ms", "watchdog-enabled: false"})
+		testenv.Check(t, err)
+		defer client.Close()
+		_, err = client.Lock("long").Acquire(t.Context())
+		fails(t, err, sdk.ErrInvalidKey)
+		fails(t, client.Lock("job", sdk.WithWait(sdk.Forever)).Do(t.Context(), func(ctx context.Context) error {
+			began := time.Now()
+			if <-ctx.Done(); time.Since(began) != 40*time.Millisecond {
+				t.Errorf("the hold lasted %v, want the lease less its margin", time.Since(began))
+			}
+			return nil
+		}), sdk.ErrLost)
+		_, err = client.Latch(t.Context(), "one", 1, time.Hour)
+		testenv.Check(t, err)
+		_, err = client.Lock("two").Acquire(t.Context())
+		fails(t, err, sdk.ErrUnavailable)
+	})
 }
 
 func TestAGivenStoreWins(t *testing.T) {
 	t.Parallel()
-	given, lines := memstore.New(memstore.WithLogger(quiet)), []string{"enabled: true", "etcd.endpoints: " + reservePort(t).Address}
+	given, lines := memstore.New(memstore.WithLogger(quiet)), []string{"enabled: true", "etcd.endpoints: " + testenv.Port(t).Address}
 	client, err := open(t, lines, config.WithStore(given))
-	check(t, err)
-	check(t, client.Close())
+	testenv.Check(t, err)
+	testenv.Check(t, client.Close())
 	_, err = open(t, lines, config.WithStore(nil))
 	fails(t, err, sdk.ErrInvalidArgument, "store")
 }
 
 func TestOpenFailsWithTheCause(t *testing.T) {
 	t.Parallel()
-	nobody := reservePort(t).Address
+	nobody := testenv.Port(t).Address
 	for name, c := range map[string]struct {
 		lines func(*testing.T) []string
 		kind  error

@@ -2,6 +2,7 @@
 package examples_test
 
 import (
+	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -45,14 +46,11 @@ var examples = map[string]struct {
 }
 
 func TestExamples(t *testing.T) {
-	// Each links an etcd server, which takes far longer with symbols or the race detector.
 	bin := t.TempDir()
-	build := exec.CommandContext(t.Context(), "go", "build", "-buildvcs=false", "-ldflags=-s -w", "-o", bin)
-	for name := range examples {
-		build.Args = append(build.Args, "./"+name)
-	}
-	if out, err := build.CombinedOutput(); err != nil {
-		t.Fatalf("build: %v\n%s", err, out)
+	testenv.Check(t, testenv.Build(bin, "examples/..."))
+	programs, err := os.ReadDir(bin)
+	if err != nil || len(programs) != len(examples) {
+		t.Fatalf("built %v (%v), and have the output of %d examples", programs, err, len(examples))
 	}
 	for name, example := range examples {
 		t.Run(name, func(t *testing.T) {

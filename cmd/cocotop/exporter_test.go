@@ -25,12 +25,10 @@ import (
 
 // serve runs a program, whose last argument ends with the address to listen on.
 func serve(t *testing.T, program string, args ...string) (address string) {
-	port, err := process.ReservePort()
-	check(t, err)
-	t.Cleanup(port.Release)
+	port := testenv.Port(t)
 	args[len(args)-1] += port.Address
 	running, err := process.Start(exec.Command(program, args...))
-	check(t, err)
+	testenv.Check(t, err)
 	t.Cleanup(running.Kill)
 	return port.Address
 }
@@ -48,18 +46,18 @@ func TestPrometheusScrapesTheExporterAndAProgram(t *testing.T) {
 
 	registry := prometheus.NewRegistry()
 	observer, err := prommetrics.New(registry)
-	check(t, err)
+	testenv.Check(t, err)
 	client, err := sdk.New(p.store, sdk.WithObserver(observer))
-	check(t, err)
+	testenv.Check(t, err)
 	defer client.Close()
-	check(t, client.Lock("job", sdk.WithWait(patience)).Do(t.Context(), func(context.Context) error { return nil }))
+	testenv.Check(t, client.Lock("job", sdk.WithWait(patience)).Do(t.Context(), func(context.Context) error { return nil }))
 	program := httptest.NewServer(promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
 	defer program.Close()
 
 	rules, err := filepath.Abs("../../examples/alerts/rules.yml")
-	check(t, err)
+	testenv.Check(t, err)
 	settings := filepath.Join(dir, "prometheus.yml")
-	check(t, os.WriteFile(settings, fmt.Appendf(nil, `{global: {scrape_interval: 2s}, rule_files: [%q],
+	testenv.Check(t, os.WriteFile(settings, fmt.Appendf(nil, `{global: {scrape_interval: 2s}, rule_files: [%q],
   scrape_configs: [{job_name: coco, static_configs: [{targets: [%q, %q]}]}]}`, rules, exporter, program.Listener.Addr()), 0o600))
 	address := serve(t, prometheusProgram, "--config.file="+settings, "--storage.tsdb.path="+dir, "--web.listen-address=")
 
@@ -68,7 +66,7 @@ func TestPrometheusScrapesTheExporterAndAProgram(t *testing.T) {
 		`coco_cluster_lost_leases == 1`, `coco_cluster_lost_holds{group="other"} == 1`, `coco_cluster_stale == 0`,
 		`coco_acquisitions_total{outcome="ok"} == 1`, `coco_hold_seconds_count == 1`,
 	} {
-		if !eventually(func() bool {
+		testenv.Check(t, testenv.Await("Prometheus to have "+query, func() bool {
 			time.Sleep(100 * time.Millisecond)
 			response, err := http.Get("http://" + address + "/api/v1/query?query=" + url.QueryEscape(query))
 			if err != nil {
@@ -77,8 +75,6 @@ func TestPrometheusScrapesTheExporterAndAProgram(t *testing.T) {
 			defer response.Body.Close()
 			var answer struct{ Data struct{ Result []struct{} } }
 			return json.NewDecoder(response.Body).Decode(&answer) == nil && len(answer.Data.Result) == 1
-		}) {
-			t.Fatalf("Prometheus never had %s", query)
-		}
+		}))
 	}
 }

@@ -13,7 +13,6 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/rogpeppe/go-internal/testscript"
 	"golang.org/x/sys/unix"
@@ -22,13 +21,11 @@ import (
 	"github.com/coco/coco/etcdstore"
 	"github.com/coco/coco/etcdstore/etcdtest"
 	"github.com/coco/coco/internal/testenv"
-	"github.com/coco/coco/internal/testenv/process"
 	"github.com/coco/coco/internal/testenv/redisserver"
 	"github.com/coco/coco/internal/testenv/secureetcd"
 )
 
-// patience bounds each wait for something that must happen, on however busy a machine.
-const patience = 2 * time.Minute
+const patience = testenv.Patience
 
 // quickExit spares each run of a race-enabled cocotop the second that it sleeps at exit.
 const quickExit = "GORACE=atexit_sleep_ms=0"
@@ -78,13 +75,11 @@ func runScripts(t *testing.T, dir string, start backend) {
 		Setup: func(env *testscript.Env) error {
 			t := env.T().(scriptT).T
 			pods, variables := start(t)
-			nobody, err := process.ReservePort()
-			t.Cleanup(nobody.Release)
 			env.Values[podsKey{}] = pods
 			env.Vars = slices.Concat(env.Vars, variables, []string{
-				quickExit, "NOBODY=" + nobody.Address, "ETCDCTL_DIAL_TIMEOUT=" + patience.String(), "ETCDCTL_COMMAND_TIMEOUT=" + patience.String(),
+				quickExit, "NOBODY=" + testenv.Port(t).Address, "ETCDCTL_DIAL_TIMEOUT=" + patience.String(), "ETCDCTL_COMMAND_TIMEOUT=" + patience.String(),
 			})
-			return err
+			return nil
 		}})
 }
 
@@ -106,21 +101,12 @@ func untilFileMatches(ts *testscript.TestScript, negated bool, args []string) {
 	pattern, err := regexp.Compile("(?m)" + args[1])
 	ts.Check(err)
 	var text []byte
-	if !eventually(func() bool {
+	if late := testenv.Await(args[0]+" to match "+args[1], func() bool {
 		text, err = os.ReadFile(ts.MkAbs(args[0]))
 		return err == nil && pattern.Match(text)
-	}) {
-		ts.Fatalf("%s never matched %#q: %v\n%s", args[0], args[1], err, strings.TrimSpace(string(text)))
+	}); late != nil {
+		ts.Fatalf("%v: %v\n%s", late, err, strings.TrimSpace(string(text)))
 	}
-}
-
-func eventually(holds func() bool) bool {
-	for end := time.Now().Add(patience); !holds(); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(end) {
-			return false
-		}
-	}
-	return true
 }
 
 func processIn(ts *testscript.TestScript, file string) int {
@@ -133,12 +119,10 @@ func processIn(ts *testscript.TestScript, file string) int {
 // untilGone takes a zombie for gone: in a container, nobody may reap an orphan.
 func untilGone(ts *testscript.TestScript, _ bool, args []string) {
 	pid := processIn(ts, args[0])
-	if !eventually(func() bool {
+	ts.Check(testenv.Await("the end of the process in "+args[0], func() bool {
 		stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
 		return syscall.Kill(pid, 0) != nil || strings.Contains(string(stat), ") Z ")
-	}) {
-		ts.Fatalf("the process in %s still runs", args[0])
-	}
+	}))
 }
 
 func sendSignal(ts *testscript.TestScript, _ bool, args []string) {

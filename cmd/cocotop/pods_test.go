@@ -15,6 +15,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/coco/coco/etcdstore"
+	"github.com/coco/coco/internal/testenv"
 	"github.com/coco/coco/redisstore"
 	"github.com/coco/coco/sdk"
 	"github.com/coco/coco/sdk/store"
@@ -48,7 +49,7 @@ func newPods(t *testing.T, st store.Store, expire func(store.LeaseID) error) *po
 
 func etcdPods(t *testing.T, etcd *clientv3.Client) *pods {
 	st, err := etcdstore.New(etcd)
-	check(t, err)
+	testenv.Check(t, err)
 	p := newPods(t, st, func(id store.LeaseID) error {
 		_, err := etcd.Revoke(t.Context(), clientv3.LeaseID(id))
 		return err
@@ -59,7 +60,7 @@ func etcdPods(t *testing.T, etcd *clientv3.Client) *pods {
 
 func redisPods(t *testing.T, client *redis.Client) *pods {
 	st, err := redisstore.New(client, redisstore.WithMaxLease(time.Hour), redisstore.WithoutRestartWait())
-	check(t, err)
+	testenv.Check(t, err)
 	return newPods(t, st, func(id store.LeaseID) error {
 		root := strings.TrimSuffix(client.Keys(t.Context(), "*:meta").Val()[0], "meta")
 		return errors.Join(
@@ -68,17 +69,10 @@ func redisPods(t *testing.T, client *redis.Client) *pods {
 	})
 }
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func (p *pods) client(owner string) *sdk.Client {
 	if p.clients[owner] == nil {
 		client, err := sdk.New(p.store, sdk.WithOwner(owner), sdk.WithLease(10*time.Minute), sdk.WithLogger(slog.New(slog.DiscardHandler)))
-		check(p.t, err)
+		testenv.Check(p.t, err)
 		p.clients[owner] = client
 		p.t.Cleanup(func() { _ = client.Close() })
 	}
@@ -89,7 +83,7 @@ func (p *pods) client(owner string) *sdk.Client {
 func (p *pods) start(owner string, r store.Resource, run func(*sdk.Client) (*sdk.Hold, error)) {
 	claims := func() int {
 		queue, err := p.store.Queue(p.t.Context(), r)
-		check(p.t, err)
+		testenv.Check(p.t, err)
 		return len(queue.Claims)
 	}
 	before, client, c := claims(), p.client(owner), &call{done: make(chan struct{})}
@@ -103,9 +97,7 @@ func (p *pods) start(owner string, r store.Resource, run func(*sdk.Client) (*sdk
 			_ = c.hold.Release()
 		}
 	})
-	if !eventually(func() bool { return claims() > before }) {
-		p.t.Fatalf("%s never queued for %s", owner, r)
-	}
+	testenv.Check(p.t, testenv.Await(owner+" to queue for "+r.String(), func() bool { return claims() > before }))
 }
 
 func (p *pods) ask(ctx context.Context, owner, resource string, opts ...sdk.Option) {
@@ -117,7 +109,7 @@ func (p *pods) ask(ctx context.Context, owner, resource string, opts ...sdk.Opti
 		return
 	}
 	limit, err := strconv.Atoi(permits)
-	check(p.t, err)
+	testenv.Check(p.t, err)
 	p.start(owner, store.Resource{Kind: store.KindSemaphore, Name: name}, func(c *sdk.Client) (*sdk.Hold, error) {
 		return c.Semaphore(name, limit, opts...).Acquire(ctx)
 	})
@@ -144,7 +136,7 @@ func (p *pods) result(owner, name string) *call {
 
 func (p *pods) granted(owner, name string) *sdk.Hold {
 	c := p.result(owner, name)
-	check(p.t, c.err)
+	testenv.Check(p.t, c.err)
 	return c.hold
 }
 
@@ -160,21 +152,21 @@ func (p *pods) ended(owner, name string) error {
 
 func (p *pods) die(owner, name string) {
 	claim, err := p.granted(owner, name).FenceClaim()
-	check(p.t, err)
-	check(p.t, p.expire(claim.Lease))
+	testenv.Check(p.t, err)
+	testenv.Check(p.t, p.expire(claim.Lease))
 }
 
 func (p *pods) latch(name string, count int, parts ...string) {
 	latch, err := p.client("creator").Latch(p.t.Context(), name, count, time.Hour)
-	check(p.t, err)
+	testenv.Check(p.t, err)
 	for _, part := range parts {
-		check(p.t, latch.CountDownOnce(p.t.Context(), part))
+		testenv.Check(p.t, latch.CountDownOnce(p.t.Context(), part))
 	}
 }
 
 func (p *pods) await(owner, name string) {
 	latch, err := p.client(owner).JoinLatch(p.t.Context(), name)
-	check(p.t, err)
+	testenv.Check(p.t, err)
 	p.start(owner, store.Resource{Kind: store.KindLatch, Name: name}, func(*sdk.Client) (*sdk.Hold, error) {
 		return nil, latch.Await(p.t.Context())
 	})
@@ -182,9 +174,9 @@ func (p *pods) await(owner, name string) {
 
 func (p *pods) compact() {
 	written, err := p.etcd.Put(p.t.Context(), "elsewhere", "")
-	check(p.t, err)
+	testenv.Check(p.t, err)
 	_, err = p.etcd.Compact(p.t.Context(), written.Header.Revision)
-	check(p.t, err)
+	testenv.Check(p.t, err)
 }
 
 // podCommands give scripts the pods. Each is listed with its usage.
@@ -214,12 +206,10 @@ func podCommands() map[string]scriptCommand {
 			p.latch(a[0], count, a[2:]...)
 		},
 		"queued NAME COUNT": func(p *pods, ts *testscript.TestScript, a []string) {
-			if !eventually(func() bool {
+			ts.Check(testenv.Await("that many claims", func() bool {
 				queue, err := p.store.Queue(p.t.Context(), store.Resource{Kind: store.KindLock, Name: a[0]})
 				return err == nil && strconv.Itoa(len(queue.Claims)) == a[1]
-			}) {
-				ts.Fatalf("the lock never had that many claims")
-			}
+			}))
 		},
 		"hostile":          func(p *pods, _ *testscript.TestScript, _ []string) { p.askWithHostileText() },
 		"await OWNER NAME": func(p *pods, _ *testscript.TestScript, a []string) { p.await(a[0], a[1]) },

@@ -27,7 +27,7 @@ func startSession(t *testing.T, program string, args ...string) session {
 	cmd := exec.Command(program, args...)
 	cmd.Env = terminal.Environment(quickExit, "PS1=$ ", "ETCDCTL_DIAL_TIMEOUT="+patience.String(), "ETCDCTL_COMMAND_TIMEOUT="+patience.String())
 	term, err := terminal.Start(cmd, 120, 30)
-	check(t, err)
+	testenv.Check(t, err)
 	t.Cleanup(term.Close)
 	ctx, cancel := context.WithTimeout(t.Context(), 2*patience)
 	t.Cleanup(cancel)
@@ -36,20 +36,20 @@ func startSession(t *testing.T, program string, args ...string) session {
 
 func (s session) shows(texts ...string) {
 	s.t.Helper()
-	check(s.t, s.Await(s.ctx, texts...))
+	testenv.Check(s.t, s.Await(s.ctx, texts...))
 }
 
 // answers types keys, and waits for the texts.
 func (s session) answers(keys string, texts ...string) {
 	s.t.Helper()
-	check(s.t, s.Type(keys))
+	testenv.Check(s.t, s.Type(keys))
 	s.shows(texts...)
 }
 
 func (s session) lacks(text string) {
 	s.t.Helper()
-	if !eventually(func() bool { return !strings.Contains(s.Text(), text) }) {
-		s.t.Fatalf("the screen still has %q:\n%s", text, s.Text())
+	if err := testenv.Await("the screen to lose "+text, func() bool { return !strings.Contains(s.Text(), text) }); err != nil {
+		s.t.Fatalf("%v:\n%s", err, s.Text())
 	}
 }
 
@@ -85,8 +85,8 @@ func TestAnOperatorFindsAndEvictsAStuckHolder(t *testing.T) {
 			if err := p.ended("pod-a", "nightly"); !strings.Contains(err.Error(), "evicted") {
 				t.Errorf("the hold ended with %v", err)
 			}
-			check(t, s.Type("q"))
-			check(t, s.Wait(s.ctx))
+			testenv.Check(t, s.Type("q"))
+			testenv.Check(t, s.Wait(s.ctx))
 		})
 	}
 }
@@ -94,12 +94,12 @@ func TestAnOperatorFindsAndEvictsAStuckHolder(t *testing.T) {
 func TestTheScreenIsStaleWhileItsMemberIsCutOff(t *testing.T) {
 	t.Parallel()
 	member := filepath.Join(t.TempDir(), "member")
-	check(t, testenv.Build(member, "e2e/internal/member"))
+	testenv.Check(t, testenv.Build(member, "e2e/internal/member"))
 	cluster, err := etcdcluster.Start(member, 3)
-	check(t, err)
+	testenv.Check(t, err)
 	t.Cleanup(cluster.Stop)
 	others, err := embedded.Connect(cluster.Endpoints()[1:]...)
-	check(t, err)
+	testenv.Check(t, err)
 	t.Cleanup(func() { _ = others.Close() })
 	p := etcdPods(t, others)
 	p.ask(t.Context(), "pod-a", "before")
@@ -108,10 +108,8 @@ func TestTheScreenIsStaleWhileItsMemberIsCutOff(t *testing.T) {
 
 	mend := cluster.Members[0].Isolate()
 	s.shows("STALE", "before")
-	if !eventually(func() bool { return p.store.Ping(t.Context()) == nil }) {
-		t.Fatal("the other members have no leader")
-	}
-	check(t, p.granted("pod-a", "before").Release())
+	testenv.Check(t, testenv.Await("a leader of the other members", func() bool { return p.store.Ping(t.Context()) == nil }))
+	testenv.Check(t, p.granted("pod-a", "before").Release())
 	p.ask(t.Context(), "pod-b", "after")
 	p.compact()
 	mend()
@@ -129,7 +127,7 @@ func TestTheScreenOutlastsASilentLinkAndARestartOfRedis(t *testing.T) {
 	link.Set(proxy.Silent)
 	s.shows("STALE", "before")
 	server.Kill()
-	check(t, server.Start())
+	testenv.Check(t, server.Start())
 	p.ask(t.Context(), "pod-b", "after")
 	link.Set(proxy.Fault{})
 	s.shows("live", "after")

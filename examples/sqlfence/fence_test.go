@@ -10,7 +10,6 @@ import (
 	"path/filepath"
 	"syscall"
 	"testing"
-	"time"
 
 	_ "github.com/jackc/pgx/v5/stdlib"
 
@@ -23,32 +22,16 @@ import (
 
 const nobody = 65534
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func eventually(t *testing.T, try func() error) {
-	t.Helper()
-	for end := time.Now().Add(2 * time.Minute); try() != nil; time.Sleep(20 * time.Millisecond) {
-		if time.Now().After(end) {
-			check(t, try())
-		}
-	}
-}
-
 func startPostgres(t *testing.T) *sql.DB {
 	programs := filepath.Dir(testenv.Program(t, "initdb", "postgresql"))
 	dir, err := os.MkdirTemp("", "coco-postgres-") //nolint:usetesting // Another user must be able to reach it.
-	check(t, err)
+	testenv.Check(t, err)
 	t.Cleanup(func() { _ = os.RemoveAll(dir) })
 	command := func(name string, args ...string) *exec.Cmd {
 		cmd := exec.Command(filepath.Join(programs, name), append(args, "-D", dir)...)
 		// PostgreSQL refuses to run as root.
 		if os.Getuid() == 0 {
-			check(t, os.Chown(dir, nobody, nobody))
+			testenv.Check(t, os.Chown(dir, nobody, nobody))
 			cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}
 		}
 		cmd.Dir = dir
@@ -57,29 +40,27 @@ func startPostgres(t *testing.T) *sql.DB {
 	if out, err := command("initdb", "--no-sync", "--no-locale", "-A", "trust", "-U", "test").CombinedOutput(); err != nil {
 		t.Fatalf("initdb: %v\n%s", err, out)
 	}
-	port, err := process.ReservePort()
-	check(t, err)
-	t.Cleanup(port.Release)
+	port := testenv.Port(t)
 	server, err := process.Start(command("postgres", "-F", "-h", "127.0.0.1", "-p", fmt.Sprint(port.Number), "-k", ""))
-	check(t, err)
+	testenv.Check(t, err)
 	t.Cleanup(func() { server.Signal(syscall.SIGQUIT); _ = server.Wait() })
 	db, err := sql.Open("pgx", "postgres://test@"+port.Address+"/postgres")
-	check(t, err)
+	testenv.Check(t, err)
 	t.Cleanup(func() { _ = db.Close() })
-	eventually(t, db.Ping)
+	testenv.Check(t, testenv.Await("PostgreSQL", func() bool { return db.Ping() == nil }))
 	return db
 }
 
 func TestAHolderThatWasNotToldLosesNobodysUpdate(t *testing.T) {
 	db, ctx, quiet := startPostgres(t), t.Context(), slog.New(slog.DiscardHandler)
 	_, err := db.Exec(Schema + `; CREATE TABLE stock AS SELECT 0 AS items`)
-	check(t, err)
+	testenv.Check(t, err)
 	mem := memstore.New(memstore.WithLogger(quiet))
 	coco, err := sdk.New(mem, sdk.WithLogger(quiet))
-	check(t, err)
+	testenv.Check(t, err)
 	defer coco.Close()
 	stale, err := coco.Lock("stock").Acquire(ctx)
-	check(t, err)
+	testenv.Check(t, err)
 	defer stale.Release()
 	add := func(token int64, meanwhile func()) error {
 		return Fenced(ctx, db, "stock", token, func(tx *sql.Tx) error {
@@ -93,21 +74,23 @@ func TestAHolderThatWasNotToldLosesNobodysUpdate(t *testing.T) {
 	itemsAre := func(want int) {
 		t.Helper()
 		var items int
-		if check(t, db.QueryRow(`SELECT items FROM stock`).Scan(&items)); items != want {
+		if testenv.Check(t, db.QueryRow(`SELECT items FROM stock`).Scan(&items)); items != want {
 			t.Fatalf("got %d items, want %d", items, want)
 		}
 	}
 
 	// It freezes between its read and its write, and the next holder enters.
 	next := make(chan error, 1)
-	check(t, add(stale.Token(), func() {
+	testenv.Check(t, add(stale.Token(), func() {
 		mem.TakeAway(store.KindLock, "stock")
 		fresh, err := coco.Lock("stock").Acquire(ctx)
-		check(t, err)
+		testenv.Check(t, err)
 		go func() { next <- errors.Join(add(fresh.Token(), func() {}), fresh.Release()) }()
-		eventually(t, func() error { return db.QueryRow(`SELECT pid FROM pg_locks WHERE NOT granted`).Scan(new(int)) })
+		testenv.Check(t, testenv.Await("the next holder's transaction to block", func() bool {
+			return db.QueryRow(`SELECT pid FROM pg_locks WHERE NOT granted`).Scan(new(int)) == nil
+		}))
 	}))
-	check(t, <-next)
+	testenv.Check(t, <-next)
 	itemsAre(2)
 
 	if err := add(stale.Token(), func() {}); !errors.Is(err, sdk.ErrLost) {
@@ -117,7 +100,7 @@ func TestAHolderThatWasNotToldLosesNobodysUpdate(t *testing.T) {
 
 	// A new store gives low tokens again, so the fences must start afresh too.
 	_, err = db.Exec(`TRUNCATE fences`)
-	check(t, err)
-	check(t, add(stale.Token(), func() {}))
+	testenv.Check(t, err)
+	testenv.Check(t, add(stale.Token(), func() {}))
 	itemsAre(3)
 }

@@ -18,13 +18,8 @@ import (
 // server's, as a client's, and as the authority of both.
 func Certificate(tb testing.TB, commonName string) (certFile, keyFile string) {
 	tb.Helper()
-	check := func(err error) {
-		if err != nil {
-			tb.Fatal(err)
-		}
-	}
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	check(err)
+	Check(tb, err)
 	template := &x509.Certificate{
 		Subject: pkix.Name{CommonName: commonName, Organization: []string{rand.Text()}}, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
 		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(24 * time.Hour),
@@ -32,12 +27,12 @@ func Certificate(tb testing.TB, commonName string) (certFile, keyFile string) {
 		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth},
 	}
 	cert, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
-	check(err)
+	Check(tb, err)
 	encodedKey, err := x509.MarshalPKCS8PrivateKey(key)
-	check(err)
+	Check(tb, err)
 	dir := tb.TempDir()
 	certFile, keyFile = filepath.Join(dir, "cert.pem"), filepath.Join(dir, "key.pem")
-	check(os.WriteFile(certFile, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert}), 0o600))
-	check(os.WriteFile(keyFile, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: encodedKey}), 0o600))
+	Check(tb, os.WriteFile(certFile, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert}), 0o600))
+	Check(tb, os.WriteFile(keyFile, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: encodedKey}), 0o600))
 	return certFile, keyFile
 }

@@ -15,11 +15,9 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/coco/coco/internal/embedded"
+	"github.com/coco/coco/internal/testenv"
 	"github.com/coco/coco/internal/testenv/process"
 )
-
-// patience bounds the wait for a leader.
-const patience = 2 * time.Minute
 
 // Cluster must be stopped.
 type Cluster struct {
@@ -114,14 +112,15 @@ func (c *Cluster) Endpoints() (endpoints []string) {
 
 // Leader waits until every member serves and all agree on a leader.
 func (c *Cluster) Leader() (leader *Member, err error) {
-	for end := time.Now().Add(patience); time.Now().Before(end); time.Sleep(50 * time.Millisecond) {
-		if leader, err = c.agreedLeader(); err == nil {
-			// The admin's own reconnect back-off would outlast the outage.
-			c.Admin.ActiveConnection().ResetConnectBackoff()
-			return leader, nil
-		}
+	if late := testenv.Await("etcd's leader", func() bool {
+		leader, err = c.agreedLeader()
+		return err == nil
+	}); late != nil {
+		return nil, fmt.Errorf("%w: %w", late, err)
 	}
-	return nil, fmt.Errorf("etcd has no leader after %v: %w", patience, err)
+	// The admin's own reconnect back-off would outlast the outage.
+	c.Admin.ActiveConnection().ResetConnectBackoff()
+	return leader, nil
 }
 
 func (c *Cluster) agreedLeader() (*Member, error) {

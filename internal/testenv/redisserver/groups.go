@@ -6,7 +6,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/coco/coco/internal/testenv/process"
+	"github.com/coco/coco/internal/testenv"
 )
 
 // MasterName is what a [Pair]'s sentinel calls it.
@@ -20,7 +20,7 @@ func StartPair(tb testing.TB) *Pair {
 	tb.Helper()
 	p := &Pair{Master: Start(tb)}
 	p.Replica = Start(tb, fmt.Sprint("replicaof 127.0.0.1 ", p.Master.Number))
-	check(tb, p.awaitSync())
+	testenv.Check(tb, p.awaitSync())
 	p.Sentinel = start(tb, []string{
 		fmt.Sprintf("sentinel monitor %s 127.0.0.1 %d 1", MasterName, p.Master.Number),
 		"sentinel down-after-milliseconds " + MasterName + " 60000",
@@ -29,7 +29,7 @@ func StartPair(tb testing.TB) *Pair {
 }
 
 func (p *Pair) awaitSync() error {
-	return Await("the replica to sync", func() bool { return p.Replica.Says("master_link_status:up", "INFO", "replication") })
+	return testenv.Await("the replica to sync", func() bool { return p.Replica.Says("master_link_status:up", "INFO", "replication") })
 }
 
 // FailOver kills the master, has the sentinel promote the replica, and brings the old master back
@@ -37,10 +37,10 @@ func (p *Pair) awaitSync() error {
 func (p *Pair) FailOver() error {
 	ask := func(words ...any) bool { return p.Sentinel.Admin.Do(context.Background(), words...).Err() == nil }
 	p.Master.Kill()
-	if err := Await("the failover to begin", func() bool { return ask("SENTINEL", "FAILOVER", MasterName) }); err != nil {
+	if err := testenv.Await("the failover to begin", func() bool { return ask("SENTINEL", "FAILOVER", MasterName) }); err != nil {
 		return err
 	}
-	if err := Await("the failover to end", func() bool {
+	if err := testenv.Await("the failover to end", func() bool {
 		return p.Sentinel.Says(fmt.Sprint(p.Replica.Number), "SENTINEL", "GET-MASTER-ADDR-BY-NAME", MasterName) &&
 			!p.Sentinel.Says("failover_in_progress", "SENTINEL", "MASTER", MasterName)
 	}); err != nil {
@@ -60,19 +60,17 @@ func StartCluster(tb testing.TB) []*Server {
 	var nodes []*Server
 	var firstBus int
 	for i := range size {
-		bus, err := process.ReservePort()
-		check(tb, err)
-		tb.Cleanup(bus.Release)
+		bus := testenv.Port(tb)
 		node := Start(tb, "cluster-enabled yes", fmt.Sprint("cluster-port ", bus.Number))
-		check(tb, node.Admin.ClusterAddSlotsRange(tb.Context(), i*slots/size, (i+1)*slots/size-1).Err())
-		check(tb, node.Admin.Do(tb.Context(), "CLUSTER", "SET-CONFIG-EPOCH", i+1).Err())
+		testenv.Check(tb, node.Admin.ClusterAddSlotsRange(tb.Context(), i*slots/size, (i+1)*slots/size-1).Err())
+		testenv.Check(tb, node.Admin.Do(tb.Context(), "CLUSTER", "SET-CONFIG-EPOCH", i+1).Err())
 		if nodes = append(nodes, node); i == 0 {
 			firstBus = bus.Number
 		} else {
-			check(tb, node.Admin.Do(tb.Context(), "CLUSTER", "MEET", "127.0.0.1", nodes[0].Number, firstBus).Err())
+			testenv.Check(tb, node.Admin.Do(tb.Context(), "CLUSTER", "MEET", "127.0.0.1", nodes[0].Number, firstBus).Err())
 		}
 	}
-	check(tb, Await("the cluster to form", func() bool {
+	testenv.Check(tb, testenv.Await("the cluster to form", func() bool {
 		return !slices.ContainsFunc(nodes, func(node *Server) bool { return !node.Says("cluster_state:ok", "CLUSTER", "INFO") })
 	}))
 	return nodes

@@ -3,7 +3,6 @@ package redisserver
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -11,15 +10,12 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/redis/go-redis/v9"
 
 	"github.com/coco/coco/internal/testenv"
 	"github.com/coco/coco/internal/testenv/process"
 )
-
-const patience = 2 * time.Minute
 
 func init() { redis.SetLogger(quiet{}) }
 
@@ -56,7 +52,7 @@ func Launch(settings []string, args ...string) (_ *Server, err error) {
 	if err := os.WriteFile(file, []byte(conf), 0o600); err != nil {
 		return nil, err
 	}
-	s.args, s.Admin = append([]string{file}, args...), redis.NewClient(&redis.Options{Addr: s.Address, ReadTimeout: patience})
+	s.args, s.Admin = append([]string{file}, args...), redis.NewClient(&redis.Options{Addr: s.Address, ReadTimeout: testenv.Patience})
 	return s, s.Start()
 }
 
@@ -65,7 +61,7 @@ func (s *Server) Start(args ...string) (err error) {
 	if s.Process, err = process.Start(exec.Command("redis-server", append(s.args, args...)...)); err != nil {
 		return err
 	}
-	return Await("redis-server to listen", func() bool {
+	return testenv.Await("redis-server to listen", func() bool {
 		conn, err := net.Dial("tcp", s.Address)
 		return err == nil && conn.Close() == nil
 	})
@@ -89,15 +85,8 @@ func (s *Server) Says(text string, command ...any) bool {
 	return strings.Contains(fmt.Sprint(s.Admin.Do(context.Background(), command...).Val()), text)
 }
 
-// Await returns once holds does.
-func Await(what string, holds func() bool) error {
-	for end := time.Now().Add(patience); !holds(); time.Sleep(20 * time.Millisecond) {
-		if time.Now().After(end) {
-			return errors.New("still waiting for " + what)
-		}
-	}
-	return nil
-}
+// Await is [testenv.Await].
+func Await(what string, holds func() bool) error { return testenv.Await(what, holds) }
 
 // Unsaved turns snapshots off, and lets a replica sync at once.
 var Unsaved = []string{`save ""`, "repl-diskless-sync-delay 0"}
@@ -112,14 +101,7 @@ func start(tb testing.TB, settings []string, args ...string) *Server {
 	tb.Helper()
 	testenv.Program(tb, "redis-server", "redis-server")
 	s, err := Launch(settings, args...)
-	check(tb, err)
+	testenv.Check(tb, err)
 	tb.Cleanup(s.Stop)
 	return s
-}
-
-func check(tb testing.TB, err error) {
-	tb.Helper()
-	if err != nil {
-		tb.Fatal(err)
-	}
 }

@@ -39,7 +39,7 @@ func Start(tb testing.TB, prefix string, configure ...func(*embed.Config)) *Serv
 		cfg.ClientTLSInfo = s.tls()
 		cfg.BcryptCost = 4
 	})...)
-	check(tb, err)
+	testenv.Check(tb, err)
 	tb.Cleanup(etcd.Stop)
 	s.Endpoint = "https://" + etcd.Endpoint()
 
@@ -52,10 +52,10 @@ func Start(tb testing.TB, prefix string, configure ...func(*embed.Config)) *Serv
 		_, errRole := admin.RoleAdd(ctx, user)
 		_, errRight := admin.RoleGrantPermission(ctx, user, prefix, clientv3.GetPrefixRangeEnd(prefix), right)
 		_, errGrant := admin.UserGrantRole(ctx, user, user)
-		check(tb, cmp.Or(errUser, errRole, errRight, errGrant))
+		testenv.Check(tb, cmp.Or(errUser, errRole, errRight, errGrant))
 	}
 	_, err = admin.AuthEnable(ctx)
-	check(tb, err)
+	testenv.Check(tb, err)
 	return s
 }
 
@@ -68,18 +68,11 @@ func (s *Server) tls() transport.TLSInfo {
 func (s *Server) Connect(tb testing.TB, user string) *clientv3.Client {
 	tb.Helper()
 	tlsConfig, err := s.tls().ClientConfig()
-	check(tb, err)
+	testenv.Check(tb, err)
 	client, err := clientv3.New(clientv3.Config{
 		Endpoints: []string{s.Endpoint}, TLS: tlsConfig, Username: user, Password: Password, Logger: zap.NewNop(),
 	})
-	check(tb, err)
+	testenv.Check(tb, err)
 	tb.Cleanup(func() { _ = client.Close() })
 	return client
-}
-
-func check(tb testing.TB, err error) {
-	tb.Helper()
-	if err != nil {
-		tb.Fatal(err)
-	}
 }
