@@ -69,8 +69,10 @@ func (q *queue) admit(grant func(*Claim) *Claim) {
 func (q *queue) freeze() *Resource {
 	claims := slices.Clone(q.claims)
 	r := &Resource{Resource: q.resource, Holders: claims[:q.held:q.held], Waiters: claims[q.held:], Latch: q.latch}
+	if len(claims) > 0 {
+		r.FrontLease, r.FrontNote = claims[0].Lease, claims[0].Note
+	}
 	for i, c := range claims {
-		r.Front, r.Noted = claims[0].Lease, r.Noted || c.Note != ""
 		r.nested = r.nested || c.Under != store.ClaimRef{}
 		if c.Unreadable {
 			r.Unreadable++

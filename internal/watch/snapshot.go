@@ -37,8 +37,8 @@ type Snapshot struct {
 	// Findings are the store's health, when the watcher checks it.
 	Findings []store.Finding
 
-	// Holders, Waiters and Unreadable count claims.
-	Holders, Waiters, Unreadable int
+	// Holders, Waiters and Unreadable count claims, and LostClaims those that went with the Losses.
+	Holders, Waiters, Unreadable, LostClaims int
 	// GrantsSeen and LossesSeen count since the first picture.
 	GrantsSeen, LossesSeen int64
 	// History has a sample for each of the last seconds, oldest first.
@@ -60,10 +60,10 @@ type Resource struct {
 	// Latch is nil for other kinds, and for a latch that has gone before its waiters.
 	Latch *store.Latch
 
-	// Front is the first claim's lease, and Noted says that some claim has a note. They spare a
-	// search of all resources a visit to each claim.
-	Front store.LeaseID
-	Noted bool
+	// FrontLease and FrontNote are the first claim's. They spare a sort or a search of all
+	// resources a visit to each claim, which would be most of its time.
+	FrontLease store.LeaseID
+	FrontNote  string
 	// InUse is the holders' weight. MinLimit and MaxLimit are of the claims that have a limit.
 	InUse, MinLimit, MaxLimit int
 	Unreadable                int
@@ -202,6 +202,9 @@ func (s *Snapshot) derive() {
 		if r.nested {
 			r.each(s.graph.add)
 		}
+	}
+	for _, l := range s.Losses {
+		s.LostClaims += len(l.Held) + len(l.Awaited)
 	}
 	list := sync.OnceFunc(s.listClaimsByClient)
 	for _, c := range s.Clients {

@@ -58,11 +58,10 @@ func (m *model) lines() []view.Line {
 }
 
 func (m *model) header() []view.Line {
-	live := m.live()
-	status := live.Freshness()
+	status := m.latest.Freshness()
 	if m.paused {
 		paused := view.Say(view.Warn, "PAUSED %s", view.Duration(m.latest.At.Sub(m.scene.At)))
-		if live.Stale {
+		if m.latest.Stale {
 			paused = view.Join(" ", paused, status)
 		}
 		status = paused
@@ -76,7 +75,7 @@ func (m *model) header() []view.Line {
 		lines = append(lines, view.Spread(totals, m.scene.Activity(m.width-totals.Width()-2), m.width))
 		mostWarnings = 2
 	}
-	warnings := live.Warnings()
+	warnings := m.latest.Warnings()
 	for i, warning := range warnings[:min(len(warnings), mostWarnings)] {
 		if more := len(warnings) - mostWarnings; more > 0 && i == mostWarnings-1 {
 			warning = view.Spread(warning, view.Say(view.Faint, " +%d more", more), m.width)
@@ -88,7 +87,9 @@ func (m *model) header() []view.Line {
 
 func (m *model) tabs() view.Line {
 	var position view.Line
-	if p := m.pane(); p.filter != "" {
+	if p := m.pane(); p.pending != "" {
+		position = view.Say(view.Warn, " %s", p.pending)
+	} else if p.filter != "" {
 		position = view.Say(view.Warn, " %d of %d match /%s", len(p.rows), p.page.Table.Len, p.filter).Cut(m.width / 2)
 	} else if len(p.rows) > 0 {
 		position = view.Say(view.Faint, " %d/%d", p.cursor+1, len(p.rows))

@@ -19,6 +19,8 @@ type eviction struct {
 	editing bool
 }
 
+func (e *eviction) confirmedBy(key string) bool { return !e.editing && (key == "y" || key == "Y") }
+
 func (m *model) proposeEviction(force bool) {
 	if !m.opts.AllowEvict {
 		m.notice = view.Say(view.Warn, "Read-only: start cocotop with --allow-evict to evict.")
@@ -42,7 +44,7 @@ func (m *model) pressInEviction(key tea.KeyPressMsg) tea.Cmd {
 		e.reason = edit(e.reason, key)
 	case name == "r":
 		e.editing = true
-	case name == "y" || name == "Y":
+	case e.confirmedBy(name):
 		m.eviction = nil
 		return m.evict(e)
 	default:
@@ -52,7 +54,7 @@ func (m *model) pressInEviction(key tea.KeyPressMsg) tea.Cmd {
 }
 
 func (m *model) evict(e *eviction) tea.Cmd {
-	scene, reason := m.live(), cmp.Or(e.reason, m.opts.Reason)
+	scene, reason := m.latest, cmp.Or(e.reason, m.opts.Reason)
 	m.notice = view.Say(view.Plain, "Evicting…")
 	return func() tea.Msg {
 		ctx, cancel := context.WithTimeout(m.ctx, m.opts.Timeout)
@@ -68,6 +70,6 @@ func (m *model) drawEviction(height int) []view.Line {
 	if e.editing {
 		reason = prompt("Reason: ", e.reason, m.width)
 	}
-	plan := window(wrap(m.live().EvictionPlan(e.claim, e.force), m.width), 0, height-1)
+	plan := window(wrap(m.latest.EvictionPlan(e.claim, e.force), m.width), 0, height-1)
 	return window(append(plan, reason), 0, height)
 }

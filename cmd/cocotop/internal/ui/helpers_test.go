@@ -25,6 +25,9 @@ type screen struct {
 	t       *testing.T
 	evicted []store.Claim
 	reasons []string
+	// While slow is set, commands are kept in delayed, for the test to run when it likes.
+	slow    bool
+	delayed []tea.Cmd
 }
 
 func newScreen(t *testing.T, script *watchtest.Script, width, height int) *screen {
@@ -59,14 +62,36 @@ func (s *screen) keys(typed string) {
 			key = tea.KeyPressMsg{Code: code}
 		}
 		s.View()
-		if _, cmd := s.Update(key); cmd != nil {
-			s.Update(cmd())
+		s.send(key)
+	}
+}
+
+func (s *screen) send(msg tea.Msg) {
+	if batch, ok := msg.(tea.BatchMsg); ok {
+		for _, cmd := range batch {
+			s.start(cmd)
 		}
+		return
+	}
+	_, cmd := s.Update(msg)
+	s.start(cmd)
+}
+
+func (s *screen) start(cmd tea.Cmd) {
+	switch {
+	case cmd == nil:
+	case s.slow:
+		s.delayed = append(s.delayed, cmd)
+	default:
+		s.send(cmd())
 	}
 }
 
 // tick shows the script's present state.
-func (s *screen) tick() { s.adopt(new(s.refresh()().(refreshed))) }
+func (s *screen) tick() {
+	s.adopt(s.opts.Snapshot())
+	s.start(s.catchUp())
+}
 
 func (s *screen) text() string { return ansi.Strip(s.View().Content) }
 

@@ -13,13 +13,19 @@ import (
 // mostTyped bounds a filter as well as a reason.
 const mostTyped = view.MaxReason
 
+func (m *model) obey(input tea.Msg) tea.Cmd {
+	switch input := input.(type) {
+	case tea.PasteMsg:
+		m.typeText(input.Content)
+	case tea.KeyPressMsg:
+		return m.press(input)
+	}
+	return nil
+}
+
 func (m *model) press(key tea.KeyPressMsg) tea.Cmd {
 	m.notice = nil
 	switch {
-	case key.String() == "ctrl+c":
-		return tea.Quit
-	case key.String() == "ctrl+z":
-		return tea.Suspend
 	case m.eviction != nil:
 		return m.pressInEviction(key)
 	case m.filtering:
@@ -50,8 +56,7 @@ func (m *model) press(key tea.KeyPressMsg) tea.Cmd {
 	case "/":
 		m.filtering = len(p.page.Table.Columns) > 0
 	case "space":
-		m.paused, m.scene = !m.paused, m.live()
-		m.reload()
+		m.paused = !m.paused
 	case "left", "h", "<":
 		p.sortBy(-1)
 	case "right", "l", ">", "s":
@@ -89,9 +94,10 @@ func (m *model) selection() (view.Row, bool) {
 }
 
 func (m *model) switchTo(kind view.PageKind) {
-	m.pane().hide()
+	if p := m.pane(); p != m.views[kind] {
+		p.hide()
+	}
 	m.current, m.details = kind, nil
-	m.reload()
 }
 
 // open returns to a page that is already open, so that following links does not pile up pages.
@@ -103,9 +109,8 @@ func (m *model) open(target view.Target) {
 	if i := slices.IndexFunc(m.details, func(p *pane) bool { return p.target == target }); i >= 0 {
 		m.details = m.details[:i+1]
 	} else {
-		m.details = append(m.details, &pane{query: query{target: target}})
+		m.details = append(m.details, newPane(target))
 	}
-	m.reload()
 }
 
 func (m *model) back() {
@@ -113,23 +118,26 @@ func (m *model) back() {
 		p.setFilter("")
 	} else if len(m.details) > 0 {
 		m.details = slices.Delete(m.details, len(m.details)-1, len(m.details))
-		m.reload()
 	}
 }
 
 func (m *model) pressInFilter(key tea.KeyPressMsg) {
 	p := m.pane()
-	switch key.String() {
-	case "enter":
+	switch name := key.String(); {
+	case name == "enter":
 		m.filtering = false
-	case "esc":
+	case name == "esc":
 		m.filtering = false
 		p.setFilter("")
-	case "up", "down", "pgup", "pgdown":
-		p.move(m.distance(key.String()))
+	case movesInFilter(name):
+		p.move(m.distance(name))
 	default:
 		p.setFilter(edit(p.filter, key))
 	}
+}
+
+func movesInFilter(key string) bool {
+	return key == "up" || key == "down" || key == "pgup" || key == "pgdown"
 }
 
 // typeText takes pasted text, which is never taken for keys.

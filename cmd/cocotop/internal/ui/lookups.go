@@ -86,15 +86,15 @@ func (m *model) learn(found lookedUp) {
 	if m.paused {
 		return
 	}
-	for id, left := range m.scene.LeaseLeft {
-		if _, newer := found.leaseLeft[id]; !newer && m.scene.Client(id) != nil {
+	scene := *m.latest
+	for id, left := range scene.LeaseLeft {
+		if _, newer := found.leaseLeft[id]; !newer && scene.Client(id) != nil {
 			found.leaseLeft[id] = left
 		}
 	}
-	m.scene = m.live()
-	m.scene.LeaseLeft = found.leaseLeft
+	scene.LeaseLeft = found.leaseLeft
 	if found.parts.Latch != 0 {
-		m.scene.Parts = found.parts
+		scene.Parts = found.parts
 	}
-	m.reload()
+	m.latest = &scene
 }

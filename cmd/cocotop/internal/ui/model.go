@@ -56,10 +56,15 @@ type model struct {
 	opts          Options
 	width, height int
 
-	// scene is what is drawn. It is replaced, never changed, and lags behind latest while paused.
-	scene  *view.Scene
-	latest *watch.Snapshot
-	paused bool
+	// scene is what is drawn. It lags behind latest during a pause or a job. Both are replaced,
+	// never changed.
+	scene, latest *view.Scene
+	paused        bool
+
+	// job builds a page that is larger than mostAtOnce.
+	job        *job
+	mostAtOnce int
+	typedAhead []tea.Msg
 
 	// views keep their order, filter and selection. Details are opened on top of the current one.
 	views   map[view.PageKind]*pane
@@ -73,12 +78,12 @@ type model struct {
 }
 
 func newModel(ctx context.Context, opts Options) *model {
-	m := &model{ctx: ctx, opts: opts, current: view.Resources, views: map[view.PageKind]*pane{}, latest: opts.Snapshot()}
-	m.scene = &view.Scene{Snapshot: m.latest, Endpoint: opts.Endpoint, Prefix: opts.Prefix, LongHold: opts.LongHold}
+	m := &model{ctx: ctx, opts: opts, current: view.Resources, views: map[view.PageKind]*pane{}, mostAtOnce: mostAtOnce}
+	m.latest = &view.Scene{Snapshot: opts.Snapshot(), Endpoint: opts.Endpoint, Prefix: opts.Prefix, LongHold: opts.LongHold}
 	for kind := view.Resources; kind <= view.Events; kind++ {
-		m.views[kind] = &pane{query: query{target: view.Target{Kind: kind}}}
+		m.views[kind] = newPane(view.Target{Kind: kind})
 	}
-	m.reload()
+	m.show(m.pane().request(m.latest).answer(ctx))
 	return m
 }
 
@@ -89,68 +94,31 @@ func (m *model) pane() *pane {
 	return m.views[m.current]
 }
 
-func (m *model) reload() { m.pane().show(m.pane().answer(m.scene)) }
+func (m *model) Init() tea.Cmd { return m.nextSnapshot }
 
-func (m *model) Init() tea.Cmd { return nextRefresh }
-
-type refreshDue struct{}
-
-func nextRefresh() tea.Msg {
+func (m *model) nextSnapshot() tea.Msg {
 	time.Sleep(refreshInterval)
-	return refreshDue{}
+	return m.opts.Snapshot()
 }
 
-// refreshed is a new scene with its rows already in order, for the scene and query that were on show.
-type refreshed struct {
-	from, to *view.Scene
-	query    query
-	page     view.Page
-	rows     []int
-}
-
-// refresh does its work off the screen's goroutine, so that no key waits for it.
-func (m *model) refresh() tea.Cmd {
-	r := refreshed{from: m.scene, query: m.pane().query}
-	return func() tea.Msg {
-		r.to = r.from.With(m.opts.Snapshot())
-		r.page, r.rows = r.query.answer(r.to)
-		return r
-	}
-}
-
-func (m *model) adopt(r *refreshed) {
-	switch m.latest = r.to.Snapshot; {
-	case m.paused:
-	case r.from == m.scene && r.query == m.pane().query:
-		m.scene = r.to
-		m.pane().show(r.page, r.rows)
-	default:
-		m.scene = m.live()
-		m.reload()
-	}
-}
+func (m *model) adopt(snapshot *watch.Snapshot) { m.latest = m.latest.With(snapshot) }
 
 func (m *model) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
 	var cmd tea.Cmd
 	switch msg := msg.(type) {
 	case tea.WindowSizeMsg:
 		m.width, m.height = msg.Width, msg.Height
-	case refreshDue:
-		cmd = m.refresh()
-	case refreshed:
-		m.adopt(&msg)
-		cmd = tea.Batch(nextRefresh, m.lookUp())
+	case *watch.Snapshot:
+		m.adopt(msg)
+		cmd = tea.Batch(m.nextSnapshot, m.lookUp())
+	case *answer:
+		m.finishJob(msg)
 	case lookedUp:
 		m.learn(msg)
 	case view.Line:
 		m.notice = msg
-	case tea.PasteMsg:
-		m.typeText(msg.Content)
-	case tea.KeyPressMsg:
-		cmd = m.press(msg)
+	case tea.PasteMsg, tea.KeyPressMsg:
+		cmd = m.receive(msg)
 	}
-	return m, cmd
+	return m, tea.Batch(cmd, m.catchUp())
 }
-
-// live is the scene without the pause.
-func (m *model) live() *view.Scene { return m.scene.With(m.latest) }

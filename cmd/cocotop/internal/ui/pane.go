@@ -6,35 +6,24 @@ import (
 	"github.com/coco/coco/cmd/cocotop/internal/view"
 )
 
-// query says which rows are shown, and how.
-type query struct {
-	target view.Target
-	filter string
-	// order is nil until the user chooses one.
-	order *view.Order
-}
+// wait is what the user has asked for and cannot see yet, in the screen's words.
+type wait string
 
-func (q query) orderOf(t *view.Table) view.Order {
-	if q.order != nil {
-		return *q.order
-	}
-	return t.Order
-}
-
-func (q query) arrange(t *view.Table) []int { return t.Arrange(view.NewFilter(q.filter), q.orderOf(t)) }
-
-// answer touches nothing that changes, so any goroutine may call it.
-func (q query) answer(scene *view.Scene) (view.Page, []int) {
-	if q.target == helpTarget {
-		return helpPage(), nil
-	}
-	page := scene.Page(q.target)
-	return page, q.arrange(&page.Table)
-}
+const (
+	// While it is loading, a pane has no page. Otherwise it shows the rows that it had.
+	loading   wait = "loading…"
+	sorting   wait = "sorting…"
+	filtering wait = "filtering…"
+)
 
 // pane is a page and the user's place in it. The page scrolls as one: prose, table, prose.
 type pane struct {
 	query
+	// pending is empty when the rows answer the query, if only for an older scene.
+	pending wait
+	// sorted is the order that the rows are in.
+	sorted view.Order
+
 	page view.Page
 	grid view.Grid
 	// rows are the table's row numbers, filtered and sorted.
@@ -56,19 +45,42 @@ type pane struct {
 	visible [2]int
 }
 
+func newPane(target view.Target) *pane { return &pane{query: query{target: target}, pending: loading} }
+
 func (p *pane) row(place int) view.Row { return p.page.Table.Row(p.rows[place]) }
 
-func (p *pane) show(page view.Page, rows []int) {
-	p.page, p.rows = page, rows
-	table := &p.page.Table
-	place := p.cursor
-	if place >= len(rows) || p.row(place).ID != p.selected {
-		searched := rows
-		if !p.chosen {
-			searched = rows[:min(len(rows), p.height)]
-		}
-		place = slices.IndexFunc(searched, func(row int) bool { return table.Row(row).ID == p.selected })
+func (p *pane) request(scene *view.Scene) request {
+	r := request{query: p.query, scene: scene}
+	if p.chosen {
+		r.sought = p.selected
 	}
+	return r
+}
+
+// nearby is how far from the cursor a key can afford to look for a row.
+const nearby = 2000
+
+// locate finds the selection in a, without a search of all its rows. That can fail if the user
+// has moved since the request.
+func (p *pane) locate(a *answer) (place int, known bool) {
+	switch {
+	case !p.chosen:
+		return a.find(p.selected, 0, p.height), true
+	case a.sought == p.selected:
+		return a.place, true
+	}
+	place = a.find(p.selected, p.cursor-nearby, p.cursor+nearby)
+	return place, place >= 0
+}
+
+// show declines an answer that would lose the selection.
+func (p *pane) show(a *answer) bool {
+	place, known := p.locate(a)
+	if !known {
+		return false
+	}
+	p.page, p.rows, p.pending = a.page, a.rows, ""
+	p.sorted = p.sortOrder()
 	// The head of the log stays in sight until the user moves off it.
 	following := p.target.Kind == view.Events && p.cursor == 0
 	switch {
@@ -80,14 +92,23 @@ func (p *pane) show(page view.Page, rows []int) {
 	default:
 		p.cursor, p.present = max(min(p.cursor, len(p.rows)-1), 0), false
 	}
+	return true
 }
 
 // hide lets go of the snapshot, and keeps the user's place.
-func (p *pane) hide() { p.page, p.rows, p.chosen = view.Page{}, nil, p.chosen || p.cursor > 0 }
+func (p *pane) hide() {
+	p.page, p.rows, p.pending = view.Page{}, nil, loading
+	p.present, p.chosen = false, p.chosen || p.cursor > 0
+}
 
 func (p *pane) sortOrder() view.Order { return p.orderOf(&p.page.Table) }
 
-func (p *pane) rearrange() { p.show(p.page, p.arrange(&p.page.Table)) }
+// await stops showing a selection that the new rows may not keep.
+func (p *pane) await(what wait) {
+	if p.pending != loading {
+		p.pending, p.present = what, p.present && p.chosen
+	}
+}
 
 func (p *pane) pick(place int) {
 	if p.cursor, p.present = place, place < len(p.rows); p.present {
@@ -98,7 +119,7 @@ func (p *pane) pick(place int) {
 func (p *pane) setFilter(text string) {
 	if text != p.filter {
 		p.filter, p.chosen, p.free = text, false, false
-		p.rearrange()
+		p.await(filtering)
 	}
 }
 
@@ -119,7 +140,7 @@ func (p *pane) resort(order view.Order) {
 	if p.order = &order; !p.chosen {
 		p.selected = view.RowID{}
 	}
-	p.rearrange()
+	p.await(sorting)
 }
 
 // move moves the selection, and scrolls the prose with whatever distance is left over.
@@ -135,9 +156,11 @@ func (p *pane) move(distance int) {
 
 // draw returns at most height lines.
 func (p *pane) draw(width, height int) []view.Line {
-	p.height = height
+	if p.height = height; p.pending == loading {
+		return nil
+	}
 	intro, outro := wrap(p.page.Intro, width), wrap(p.page.Outro, width)
-	if len(p.rows) == 0 {
+	if len(p.rows) == 0 && p.pending == "" {
 		outro = append(wrap(p.emptiness(), width), outro...)
 	}
 	if len(intro) > 0 && height > crampedHeight {
@@ -166,9 +189,9 @@ func (p *pane) draw(width, height int) []view.Line {
 func (p *pane) drawRows(width int) []view.Line {
 	const marker = "›"
 	from, to := p.visible[0], p.visible[1]
-	order := p.sortOrder()
+	mark := view.Mark{Order: p.sortOrder(), Pending: p.sortOrder() != p.sorted}
 	var lines []view.Line
-	for row := range p.grid.Draw(&p.page.Table, p.rows[from:to], &order, width-1) {
+	for row := range p.grid.Draw(&p.page.Table, p.rows[from:to], &mark, width-1) {
 		if p.present && len(lines) > 0 && from+len(lines)-1 == p.cursor {
 			lines = append(lines, append(view.Word(view.Plain, marker), row...).Fit(width).In(view.Selected))
 		} else {

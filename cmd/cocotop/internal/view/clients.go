@@ -11,12 +11,17 @@ import (
 func (s *Scene) clientsPage() Page {
 	all := s.Clients
 	claims := func(title string, spare int, of func(*watch.Client) []*watch.Claim) Column {
+		// The lists are made on first use, which must not be when a cell is drawn.
+		lists := make([][]*watch.Claim, len(all))
+		for i, c := range all {
+			lists[i] = of(c)
+		}
 		return Column{
 			Title: title, Squeeze: 14, Spare: spare, Urgent: true,
 			Cell: func(i int) Line {
-				return orNone(list(of(all[i]), func(c *watch.Claim) string { return c.Resource.Name }))
+				return orNone(list(lists[i], func(c *watch.Claim) string { return c.Resource.Name }))
 			},
-			Rank: func(i int) int64 { return int64(len(of(all[i]))) },
+			Rank: func(i int) int64 { return int64(len(lists[i])) },
 		}
 	}
 	return Page{

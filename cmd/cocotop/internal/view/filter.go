@@ -43,8 +43,8 @@ func (f Filter) Resource(s *Scene, r *watch.Resource) bool {
 	switch {
 	case f.resource(r.Resource), f.inAState && f.in(s.State(r).String()):
 		return true
-	case len(r.Holders)+len(r.Waiters) == 1 && !r.Noted:
-		return f.in(s.Owner(r.Front).Name)
+	case len(r.Holders)+len(r.Waiters) == 1:
+		return f.in(s.Owner(r.FrontLease).Name, r.FrontNote)
 	}
 	return slices.ContainsFunc(r.Holders, claim) || slices.ContainsFunc(r.Waiters, claim)
 }

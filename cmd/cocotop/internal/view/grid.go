@@ -13,9 +13,26 @@ type Grid struct {
 	wanted, given []int
 }
 
+// Mark shows in a heading which column the rows are sorted by.
+type Mark struct {
+	Order
+	// Pending means that they are not in that order yet.
+	Pending bool
+}
+
+func (m *Mark) sign() string {
+	switch {
+	case m.Pending:
+		return "…"
+	case m.Descending:
+		return "↓"
+	}
+	return "↑"
+}
+
 // Draw yields the heading and then the rows, within width. With marked set, the heading shows
 // the order. Cells are built once to measure and once to draw, so a long table is never in memory.
-func (g *Grid) Draw(t *Table, rows []int, marked *Order, width int) iter.Seq[Line] {
+func (g *Grid) Draw(t *Table, rows []int, marked *Mark, width int) iter.Seq[Line] {
 	if len(g.wanted) != len(t.Columns) {
 		g.wanted = make([]int, len(t.Columns))
 	}
@@ -23,10 +40,7 @@ func (g *Grid) Draw(t *Table, rows []int, marked *Order, width int) iter.Seq[Lin
 	for i, column := range t.Columns {
 		titles[i] = Word(Faint, column.Title)
 		if marked != nil && marked.Column == i {
-			sorted, titles[i] = i, Word(Strong, column.Title+"↑")
-			if marked.Descending {
-				titles[i] = Word(Strong, column.Title+"↓")
-			}
+			sorted, titles[i] = i, Word(Strong, column.Title+marked.sign())
 		}
 		g.wanted[i] = max(g.wanted[i], titles[i].Width())
 	}

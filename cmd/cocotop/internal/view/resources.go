@@ -21,7 +21,7 @@ func (s *Scene) resourcesPage() Page {
 				if len(all[i].Holders) == 0 {
 					return ""
 				}
-				return ownerName(s.Owner(all[i].Front), all[i].Front)
+				return ownerName(s.Owner(all[i].FrontLease), all[i].FrontLease)
 			},
 		},
 		{

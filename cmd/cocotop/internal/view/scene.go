@@ -89,6 +89,33 @@ func (s *Scene) Page(t Target) Page {
 	return Page{}
 }
 
+// Size is about how many things it takes a visit to, to build and arrange the page for t.
+func (s *Scene) Size(t Target) int {
+	claims, endings := s.Holders+s.Waiters, len(s.Losses)+len(s.Evictions)
+	switch t.Kind {
+	case Resources:
+		return max(len(s.Resources), claims)
+	case Clients:
+		return max(len(s.Clients), claims)
+	case Lost:
+		return max(endings, s.LostClaims)
+	case Events:
+		return len(s.Events)
+	case ResourceDetail:
+		if r := s.Resource(t.Resource); r != nil {
+			return len(r.Holders) + len(r.Waiters)
+		}
+	case ClientDetail:
+		if s.Client(t.Claim.Lease) == nil {
+			return max(endings, s.LostClaims)
+		}
+		return claims
+	case EvictionDetail:
+		return endings
+	}
+	return 0
+}
+
 // nothing says what was searched and what to try.
 func (s *Scene) nothing(what string) []Line {
 	lines := []Line{Say(Plain, "No %s under prefix %q at %s.", what, s.Prefix, s.Endpoint)}

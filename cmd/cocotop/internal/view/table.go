@@ -1,11 +1,6 @@
 package view
 
 import (
-	"maps"
-	"math/bits"
-	"slices"
-	"sync"
-
 	"github.com/coco/coco/internal/watch"
 	"github.com/coco/coco/sdk/store"
 )
@@ -75,69 +70,6 @@ type Order struct {
 // By is the order that a column starts in.
 func (t *Table) By(column int) Order {
 	return Order{column, t.Columns[column].Numeric || t.Columns[column].Urgent}
-}
-
-// Arrange returns the rows that pass the filter, in order. Ties keep the table's own order.
-func (t *Table) Arrange(f Filter, order Order) []int {
-	rows := make([]int, t.Len)
-	inParallel(t.Len, func(row int) {
-		if rows[row] = row; f != (Filter{}) && !t.Matches(row, f) {
-			rows[row] = -1
-		}
-	})
-	rows = slices.DeleteFunc(rows, func(row int) bool { return row < 0 })
-	if len(rows) < 2 {
-		return rows
-	}
-	rank := t.Columns[order.Column].Rank
-	if rank == nil {
-		rank = rankByText(rows, t.Columns[order.Column].Text)
-	}
-	// Each row becomes one number, with its rank above its place, which is what keeps 100,000 rows
-	// quick. Ranks that span too much for that lose their lowest bits: for a time, microseconds.
-	keys := make([]uint64, len(rows))
-	inParallel(len(rows), func(i int) {
-		if keys[i] = uint64(rank(rows[i])) ^ 1<<63; order.Descending {
-			keys[i] = ^keys[i]
-		}
-	})
-	least, rowBits := slices.Min(keys), bits.Len(uint(t.Len))
-	lost := max(bits.Len64(slices.Max(keys)-least)+rowBits-64, 0)
-	for i, row := range rows {
-		keys[i] = (keys[i]-least)>>lost<<rowBits | uint64(row)
-	}
-	slices.Sort(keys)
-	for i, key := range keys {
-		rows[i] = int(key & (1<<rowBits - 1))
-	}
-	return rows
-}
-
-// rankByText sorts only the distinct texts, which are usually few.
-func rankByText(rows []int, text func(row int) string) func(row int) int64 {
-	texts, ranks := make([]string, rows[len(rows)-1]+1), map[string]int64{}
-	inParallel(len(rows), func(i int) { texts[rows[i]] = text(rows[i]) })
-	for _, row := range rows {
-		ranks[texts[row]] = 0
-	}
-	for rank, text := range slices.Sorted(maps.Keys(ranks)) {
-		ranks[text] = int64(rank)
-	}
-	return func(row int) int64 { return ranks[texts[row]] }
-}
-
-// inParallel calls do for 0 to n-1. Visiting every row is mostly waiting for memory.
-func inParallel(n int, do func(i int)) {
-	const part = 16384
-	var parts sync.WaitGroup
-	for from := 0; from < n; from += part {
-		parts.Go(func() {
-			for i := from; i < min(from+part, n); i++ {
-				do(i)
-			}
-		})
-	}
-	parts.Wait()
 }
 
 func ownOrder(row int) int64 { return int64(row) }
