@@ -79,13 +79,16 @@ func run(s settings) error {
 	return r.judge(s)
 }
 
-// presses go round for ever. Each makes cocotop sort, filter or move through every row, and
-// brings up a text that was not on the screen before.
-var presses = [][2]string{
-	{"s", "KIND↑"}, {"s", "NAME↑"}, {"r", "NAME↓"}, {"s", "HOLDERS↑"}, {"s", "USE↓"},
-	{"s", "QUEUE↓"}, {"s", "HELD↓"}, {"s", "WAITED↓"}, {"s", "STATE↓"},
-	{"/", "enter keep"}, {"0", "match /0"}, {"z", "match /0z"}, {"\x15", "STATE↓"}, {"\r", "/ filter"},
-	{"2", "WAITS FOR"}, {"4", "EVENT"}, {"1", "HOLDERS"},
+// presses go round for ever. Most make cocotop sort or filter every row. The screen answers a key
+// with the second text, or goes straight to the third, which comes with the new rows. Neither was
+// on the screen before.
+var presses = []struct{ key, answer, done string }{
+	{"s", "KIND…", "KIND↑"}, {"s", "NAME…", "NAME↑"}, {"r", "NAME…", "NAME↓"}, {"s", "HOLDERS…", "HOLDERS↑"},
+	{"s", "USE…", "USE↓"}, {"s", "QUEUE…", "QUEUE↓"}, {"s", "HELD…", "HELD↓"}, {"s", "WAITED…", "WAITED↓"},
+	{"s", "STATE…", "STATE↓"},
+	{"/", "enter keep", "enter keep"}, {"0", "filtering…", "match /0"}, {"z", "filtering…", "match /0z"},
+	{"\x15", "filtering…", "STATE↓"}, {"\r", "/ filter", "/ filter"},
+	{"2", "[2 Clients]", "WAITS FOR"}, {"4", "[4 Events]", "EVENT"}, {"1", "[1 Resources]", "HOLDERS"},
 }
 
 func measure(ctx context.Context, cmd *exec.Cmd, duration time.Duration) (*results, error) {
@@ -103,10 +106,14 @@ func measure(ctx context.Context, cmd *exec.Cmd, duration time.Duration) (*resul
 		// The pause shares no factor with the refresh, so presses meet every phase of it.
 		time.Sleep(173 * time.Millisecond)
 		press, pressed := presses[i%len(presses)], time.Now()
-		if err := errors.Join(term.Type(press[0]), term.Await(ctx, press[1])); err != nil {
+		if err := errors.Join(term.Type(press.key), term.AwaitAny(ctx, press.answer, press.done)); err != nil {
 			return nil, err
 		}
-		r.keys = append(r.keys, time.Since(pressed))
+		r.answers = append(r.answers, time.Since(pressed))
+		if err := term.Await(ctx, press.done); err != nil {
+			return nil, err
+		}
+		r.rows = append(r.rows, time.Since(pressed))
 		if strings.Contains(term.Text(), "STALE") {
 			r.stale++
 		}

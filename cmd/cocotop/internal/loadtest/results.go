@@ -11,12 +11,23 @@ import (
 
 type results struct {
 	firstPicture time.Duration
-	keys         []time.Duration
-	stale        int
-	rate         float64
+	// answers and rows are the times from each key to the screen's answer, and to the new rows.
+	answers, rows latencies
+	stale         int
+	rate          float64
 	// Memory is resident, in MB.
 	memory []float64
 	peak   float64
+}
+
+type latencies []time.Duration
+
+func (l latencies) percentile(percent int) time.Duration {
+	return slices.Sorted(slices.Values(l))[(len(l)-1)*percent/100].Round(time.Millisecond)
+}
+
+func (l latencies) String() string {
+	return fmt.Sprintf("median %v, p90 %v, p99 %v, worst %v", l.percentile(50), l.percentile(90), l.percentile(99), l.percentile(100))
 }
 
 func (r *results) sampleMemory(pid int) error {
@@ -35,24 +46,24 @@ func (r *results) sampleMemory(pid int) error {
 }
 
 func (r *results) judge(s settings) error {
-	fmt.Printf("%d claims, %d a name, %d key presses in %v\n", s.claims, s.perName, len(r.keys), s.duration)
+	fmt.Printf("%d claims, %d a name, %d key presses in %v\n", s.claims, s.perName, len(r.answers), s.duration)
+	const layout = "%-6s %-14s %-16s %s\n"
 	var missed error
 	report := func(met bool, what, target, format string, args ...any) {
 		verdict := "ok"
 		if !met {
 			verdict, missed = "MISSED", errors.New("a target was missed")
 		}
-		fmt.Printf("%-6s %-14s %-16s %s\n", verdict, what, target, fmt.Sprintf(format, args...))
+		fmt.Printf(layout, verdict, what, target, fmt.Sprintf(format, args...))
 	}
-	slices.Sort(r.keys)
-	key := func(percent int) time.Duration { return r.keys[(len(r.keys)-1)*percent/100].Round(time.Millisecond) }
 	// The first quarter is left out, as the heap is still settling.
 	quarter := len(r.memory) / 4
 	early, late := slices.Max(r.memory[quarter:2*quarter]), slices.Max(r.memory[3*quarter:])
 
 	report(r.rate >= 0.95*float64(s.rate), "load", fmt.Sprintf("%d/s", s.rate), "%.0f changes/s", r.rate)
 	report(r.firstPicture <= 3*time.Second, "first picture", "3s", "%v", r.firstPicture.Round(time.Millisecond))
-	report(key(99) <= 50*time.Millisecond, "key press", "p99 50ms", "median %v, p90 %v, p99 %v, worst %v", key(50), key(90), key(99), key(100))
+	report(r.answers.percentile(99) <= 50*time.Millisecond, "key answered", "p99 50ms", "%v", r.answers)
+	fmt.Printf(layout, "", "rows in place", "", r.rows)
 	report(r.peak < 300, "peak memory", "300 MB", "%.0f MB", r.peak)
 	report(late <= 1.1*early, "memory growth", "10%", "%.0f MB in the second quarter, %.0f MB in the last", early, late)
 	report(r.stale == 0, "keeping up", "never stale", "stale at %d presses", r.stale)

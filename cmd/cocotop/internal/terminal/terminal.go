@@ -105,13 +105,29 @@ func (t *Terminal) Cells() [][]uv.Cell {
 
 // Await returns once the screen has all of texts.
 func (t *Terminal) Await(ctx context.Context, texts ...string) error {
+	return t.await(ctx, func(screen string) []string {
+		return slices.DeleteFunc(slices.Clone(texts), func(text string) bool { return strings.Contains(screen, text) })
+	})
+}
+
+// AwaitAny returns once the screen has one of texts.
+func (t *Terminal) AwaitAny(ctx context.Context, texts ...string) error {
+	return t.await(ctx, func(screen string) []string {
+		if slices.ContainsFunc(texts, func(text string) bool { return strings.Contains(screen, text) }) {
+			return nil
+		}
+		return texts
+	})
+}
+
+func (t *Terminal) await(ctx context.Context, lacks func(screen string) []string) error {
 	for why := error(nil); ; {
 		screen := t.Text()
-		missing := slices.IndexFunc(texts, func(text string) bool { return !strings.Contains(screen, text) })
-		if missing < 0 {
+		missing := lacks(screen)
+		if len(missing) == 0 {
 			return nil
 		} else if why != nil {
-			return fmt.Errorf("waiting for %q: %w; the screen has:\n%s", texts[missing], why, screen)
+			return fmt.Errorf("waiting for %q: %w; the screen has:\n%s", missing, why, screen)
 		}
 		select {
 		case <-t.changed:
