@@ -60,6 +60,7 @@ func (j Job) Run(ctx context.Context) (Result, error) {
 	defer terminal.close()
 	// The far end of a pipe, such as a pager, keeps the terminal until the command asks for it.
 	j.Cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Foreground: terminal.isOurs() && !isPipe(os.Stdout), Ctty: terminal.fd}
+	j.Cmd.Env = append(j.Cmd.Environ(), guard.mark)
 	adopt(j.Cmd.SysProcAttr)
 	err = j.Cmd.Start()
 	// The terminal stops a background process that writes to it or takes it, unless it ignores this.
