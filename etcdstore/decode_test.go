@@ -34,7 +34,7 @@ func TestNamesRoundTripAndNeverShareAQueue(t *testing.T) {
 		resource store.Resource
 	}
 	random := rand.New(rand.NewPCG(1, 2))
-	kinds := []store.Kind{store.KindLock, store.KindSemaphore, store.KindLatch, store.KindElection, store.KindOnce}
+	kinds := store.Kinds()
 	prefixes := []string{"p", "p/", "p@", "p/queue/lock/", "p/queue/lock/a"}
 	queues := map[string]place{}
 	for range 20_000 {

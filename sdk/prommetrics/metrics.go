@@ -51,7 +51,7 @@ func newMetrics() *metrics {
 
 // startAtZero makes a group's series before their first event, which increase() would otherwise miss.
 func (m *metrics) startAtZero(group string) {
-	for _, kind := range []store.Kind{store.KindLock, store.KindSemaphore, store.KindLatch, store.KindElection, store.KindOnce} {
+	for _, kind := range store.Kinds() {
 		m.waiters.WithLabelValues(string(kind), group)
 		for _, result := range outcome.All {
 			m.acquisitions.WithLabelValues(string(kind), group, string(result))

@@ -17,6 +17,9 @@ const (
 	KindOnce      Kind = "once"
 )
 
+// Kinds lists every kind.
+func Kinds() []Kind { return []Kind{KindLock, KindSemaphore, KindLatch, KindElection, KindOnce} }
+
 // Resource names one queue.
 type Resource struct {
 	Kind Kind

@@ -160,7 +160,7 @@ var basicCases = []testCase{
 		h := e.grant(long)
 		e.createLatch("job", 1, long)
 		var claims []store.Claim
-		for _, kind := range []store.Kind{store.KindLock, store.KindSemaphore, store.KindLatch, store.KindElection, store.KindOnce} {
+		for _, kind := range store.Kinds() {
 			claims = append(claims, h.join(store.Resource{Kind: kind, Name: "job"}))
 		}
 		for _, c := range claims {

@@ -33,8 +33,6 @@ var (
 	warnings    = describe("store_warnings", "Warnings and failures that cocotop doctor would give about the server.")
 	stale       = describe("stale", "1 while the store cannot be followed, and the other metrics are the last known.")
 	pictureAge  = describe("picture_age_seconds", "Time since the picture was last known to be current.")
-
-	kinds = []store.Kind{store.KindLock, store.KindSemaphore, store.KindLatch, store.KindElection, store.KindOnce}
 )
 
 type collector struct {
@@ -96,7 +94,7 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 
 func (c *collector) total(s *watch.Snapshot) map[series]*totals {
 	all := map[series]*totals{}
-	for _, kind := range kinds {
+	for _, kind := range store.Kinds() {
 		all[series{kind, otherGroup}] = &totals{}
 		for _, g := range c.groups {
 			all[series{kind, g.name}] = &totals{}
