@@ -15,8 +15,12 @@ import (
 	"github.com/coco/coco/sdk/store"
 )
 
-// movers is the number of transactions in flight during a move.
-const movers = 4
+const (
+	// movers is the number of transactions in flight during a move.
+	movers = 4
+	// movePause follows a step that has failed.
+	movePause = 50 * time.Millisecond
+)
 
 var errMoved = errors.New("etcd: the leader has changed, and the lease with it")
 
@@ -44,26 +48,53 @@ func (l *lease) explainVia(on *carrier, err error) error {
 	return fmt.Errorf("lease %s: %w", l.ID(), store.ErrNoLease)
 }
 
-// move puts all the lease's keys on a carrier of this term, unless another call has replaced from.
-// After a failure, the next call goes on where this one stopped.
-func (l *lease) move(ctx context.Context, from *carrier, term uint64) error {
+// move is one attempt to put all of a lease's keys on one carrier. It may outlast the renewals that wait for it.
+type move struct {
+	done chan struct{}
+	err  error
+}
+
+// awaitMove starts a move off from, unless one is under way or from has been replaced.
+func (l *lease) awaitMove(ctx context.Context, from *carrier, term uint64) error {
+	l.mu.Lock()
+	m := l.moving
+	if m == nil && l.carrier.Load() == from && !l.closed {
+		m = &move{done: make(chan struct{})}
+		l.moving = m
+		l.chores.Go(func() {
+			m.err = l.moveKeys(l.background, from, term)
+			l.mu.Lock()
+			defer l.mu.Unlock()
+			l.moving = nil
+			close(m.done)
+		})
+	}
+	l.mu.Unlock()
+	if m == nil {
+		return l.store.explain(l.background.Err())
+	}
 	select {
-	case l.moving <- struct{}{}:
-		defer func() { <-l.moving }()
+	case <-m.done:
+		return m.err
 	case <-ctx.Done():
-		return l.store.explain(ctx.Err())
+		return fmt.Errorf("move the claims after a change of leader: %w", l.store.explain(ctx.Err()))
 	}
-	if l.carrier.Load() != from {
-		return nil
-	}
-	to := from
+}
+
+func (l *lease) moveKeys(ctx context.Context, from *carrier, term uint64) error {
+	s, to := l.store, from
 	if term != from.term {
-		if err := inTime(ctx, func(ctx context.Context) (err error) {
-			to, err = l.newCarrier(ctx, from, term)
+		err := l.insist(ctx, func(ctx context.Context) error {
+			granted, err := s.grant(ctx, l.ttl)
+			if err == nil {
+				to = &carrier{id: granted.ID, term: term, former: append(slices.Clip(from.former), from.id)}
+			}
 			return err
-		}); err != nil {
+		})
+		if err != nil {
 			return err
 		}
+		l.carrier.Store(to)
 	}
 
 	// From here on, no put on a former carrier is reported as landed: see landedOn.
@@ -75,34 +106,34 @@ func (l *lease) move(ctx context.Context, from *carrier, term uint64) error {
 	if err := parts.Wait(); err != nil {
 		return err
 	}
-	// The marker comes last: if it is there, no claim was lost with a former carrier.
+	// The marker comes last, so that the lease ends if the old carrier does before the claims are off it.
 	if err := l.carry(ctx, to, l.marker()); err != nil {
 		return err
 	}
 	// This also takes along the puts that arrived late.
-	if err := inTime(ctx, func(ctx context.Context) error { return l.store.revoke(ctx, to.former...) }); err != nil {
+	if err := l.insist(ctx, func(ctx context.Context) error { return s.revoke(ctx, to.former...) }); err != nil {
 		return err
 	}
 	l.carrier.Store(&carrier{id: to.id, term: to.term})
 	return nil
 }
 
-func (l *lease) newCarrier(ctx context.Context, from *carrier, term uint64) (*carrier, error) {
-	granted, err := l.store.grant(ctx, l.ttl)
-	if err != nil {
-		return nil, err
+// insist repeats a step until etcd carries it out or refuses. Its patience starts short, as a new
+// leader drops requests, and grows, so that a slow one is still heard.
+func (l *lease) insist(ctx context.Context, step func(context.Context) error) error {
+	for patience := min(l.ttl/6, 2*time.Second); ; patience = min(2*patience, l.ttl) {
+		attempt, cancel := context.WithTimeout(ctx, patience)
+		err := step(attempt)
+		cancel()
+		if err == nil || errors.Is(err, rpctypes.ErrLeaseNotFound) || errors.Is(l.store.explain(err), store.ErrRefused) {
+			return err
+		}
+		select {
+		case <-time.After(movePause):
+		case <-ctx.Done():
+			return err
+		}
 	}
-	to := &carrier{id: granted.ID, term: term, former: append(slices.Clip(from.former), from.id)}
-	l.carrier.Store(to)
-	return to, nil
-}
-
-// inTime keeps a request that etcd has dropped from holding up a move, and the renewals behind it.
-func inTime(ctx context.Context, step func(context.Context) error) error {
-	const stepTimeout = 3 * time.Second
-	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
-	defer cancel()
-	return step(ctx)
 }
 
 // carry attaches those of the keys that are on a former carrier to this one. They keep their create
@@ -111,7 +142,7 @@ func (l *lease) carry(ctx context.Context, to *carrier, keys ...string) error {
 	s := l.store
 	err := s.inChunks(keys, func(from, end int) (err error) {
 		for done := false; !done && err == nil; {
-			err = inTime(ctx, func(ctx context.Context) (err error) {
+			err = l.insist(ctx, func(ctx context.Context) (err error) {
 				done, err = s.carryOnce(ctx, to, keys[from:end])
 				return err
 			})
@@ -143,13 +174,4 @@ func (s *Store) carryOnce(ctx context.Context, to *carrier, keys []string) (done
 	}
 	resp, err := s.txn(ctx, guards, puts)
 	return err == nil && resp.Succeeded && len(puts) == len(kvs), err
-}
-
-// carrierOf finds a live lease's carrier from outside.
-func (s *Store) carrierOf(ctx context.Context, id store.LeaseID) (clientv3.LeaseID, error) {
-	kvs, err := s.getAll(ctx, s.keys.marker(id))
-	if err == nil && kvs[0] == nil {
-		err = store.ErrNoLease
-	}
-	return clientv3.LeaseID(kvs[0].GetLease()), err
 }

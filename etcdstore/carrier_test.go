@@ -13,6 +13,7 @@ import (
 	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/server/v3/embed"
 
@@ -176,7 +177,7 @@ func TestAMoveThatFailedIsFinishedInALaterTermAndItsLateWritesChangeNothing(t *t
 	s := c.electing(func(request any, send func() error) error {
 		if txn, _ := request.(*pb.TxnRequest); guardedBy(request, pb.Compare_MOD, "/queue/") && moves.Add(1) == 2 {
 			late = txn
-			return context.DeadlineExceeded
+			return rpctypes.ErrGRPCNoSpace
 		}
 		return send()
 	})
@@ -187,7 +188,7 @@ func TestAMoveThatFailedIsFinishedInALaterTermAndItsLateWritesChangeNothing(t *t
 		c.ok(place(c.ctx, l, &claims[i]))
 	}
 	s.elect()
-	c.is(l.Renew(c.ctx), context.DeadlineExceeded)
+	c.is(l.Renew(c.ctx), store.ErrRefused)
 	s.elect()
 	c.ok(l.Renew(c.ctx))
 	resp, err := pb.NewKVClient(c.Client.ActiveConnection()).Txn(c.ctx, late)
@@ -195,6 +196,27 @@ func TestAMoveThatFailedIsFinishedInALaterTermAndItsLateWritesChangeNothing(t *t
 	c.carried(l, claims...)
 	c.ok(l.Close(c.ctx, store.Clean))
 	c.require(c.etcdLeases() == 0, "%d leases are left", c.etcdLeases())
+}
+
+func TestAMoveOutlastsItsRenewalAndAStepThatFails(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t)
+	renewal, giveUp := context.WithCancel(c.ctx)
+	var failed atomic.Bool
+	s := c.electing(func(request any, send func() error) error {
+		if guardedBy(request, pb.Compare_MOD, "/queue/") && !failed.Swap(true) {
+			giveUp()
+			return rpctypes.ErrGRPCTimeout
+		}
+		return send()
+	})
+	l := c.lease(s, store.Owner{})
+	claim := plainClaim(l, 1)
+	c.ok(place(c.ctx, l, &claim))
+	s.elect()
+	c.is(l.Renew(renewal), context.Canceled)
+	c.eventually("the lease has moved", func() bool { return c.carrierOf(l.ID()) != int64(l.ID()) })
+	c.carried(l, claim)
 }
 
 func TestClaimsComeAndGoWhileLargeOnesMove(t *testing.T) {

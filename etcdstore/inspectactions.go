@@ -15,18 +15,23 @@ import (
 
 // LeaseLeft implements [store.Inspector]. etcd counts in whole seconds.
 func (s *Store) LeaseLeft(ctx context.Context, id store.LeaseID) (time.Duration, error) {
-	on, err := s.carrierOf(ctx, id)
-	if err != nil {
-		return 0, err
+	// A carrier that has gone since its marker was read may have been moved off.
+	for {
+		marker, err := s.getAll(ctx, s.keys.marker(id))
+		if err != nil {
+			return 0, err
+		}
+		if marker[0].GetLease() == 0 {
+			return 0, store.ErrNoLease
+		}
+		life, err := s.timeToLive(ctx, clientv3.LeaseID(marker[0].Lease))
+		if err != nil {
+			return 0, s.explain(err)
+		}
+		if life.GrantedTTL > 0 {
+			return time.Duration(max(life.TTL, 0)) * time.Second, nil
+		}
 	}
-	life, err := s.timeToLive(ctx, on)
-	if err != nil {
-		return 0, s.explain(err)
-	}
-	if life.GrantedTTL == 0 {
-		return 0, store.ErrNoLease
-	}
-	return time.Duration(max(life.TTL, 0)) * time.Second, nil
 }
 
 // LatchParts implements [store.Inspector].

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -30,9 +31,8 @@ type lease struct {
 	id, record clientv3.LeaseID
 	ttl        time.Duration
 
+	// carrier is replaced only by a move.
 	carrier atomic.Pointer[carrier]
-	// moving has room for the one call that may replace the carrier.
-	moving chan struct{}
 
 	// background is the parent of the lease's goroutines, and chores counts them.
 	background context.Context
@@ -42,6 +42,7 @@ type lease struct {
 	mu          sync.Mutex
 	closed      bool
 	refreshedAt time.Time
+	moving      *move
 	slots       slots
 	pending     []*write
 	lanes       map[*lane]struct{}
@@ -62,10 +63,7 @@ func (s *Store) Grant(ctx context.Context, owner store.Owner, ttl time.Duration)
 	if err != nil {
 		return nil, err // The first lease has no keys, and expires unseen.
 	}
-	l := &lease{
-		store: s, id: granted.ID, record: record.ID, ttl: ttl,
-		moving: make(chan struct{}, 1), refreshedAt: time.Now(), lanes: map[*lane]struct{}{},
-	}
+	l := &lease{store: s, id: granted.ID, record: record.ID, ttl: ttl, refreshedAt: time.Now(), lanes: map[*lane]struct{}{}}
 	l.carrier.Store(&carrier{id: granted.ID, term: before.Header.GetRaftTerm()})
 	value := encodeRecord(leaseRecord{versioned: currentFormat, Owner: owner, TTL: granted.TTL, StartedMS: time.Now().UnixMilli()})
 	_, err = s.txn(ctx, nil, []clientv3.Op{
@@ -99,7 +97,7 @@ func (l *lease) Renew(ctx context.Context) error {
 			break
 		}
 		if err == nil {
-			err = l.move(ctx, on, term)
+			err = l.awaitMove(ctx, on, term)
 		}
 		if err != nil {
 			return err
@@ -180,7 +178,7 @@ func (l *lease) Close(ctx context.Context, how store.Ending) error {
 	s.spares.closeAll()
 	s.redial()
 	on := l.carrier.Load()
-	carriers := append([]clientv3.LeaseID{on.id}, on.former...)
+	carriers := append(slices.Clip(on.former), on.id)
 	switch how {
 	case store.Lost:
 		return s.revoke(ctx, carriers...)
