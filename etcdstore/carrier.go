@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"go.etcd.io/etcd/api/v3/mvccpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"golang.org/x/sync/errgroup"
@@ -100,7 +99,7 @@ func (l *lease) moveKeys(ctx context.Context, from *carrier, term uint64) error 
 	// From here on, no put on a former carrier is reported as landed: see landedOn.
 	_, keys := l.knownClaims()
 	parts, partsCtx := errgroup.WithContext(ctx)
-	for part := range slices.Chunk(keys, max(defaultMaxOps, len(keys)/movers+1)) {
+	for part := range slices.Chunk(keys, max(s.carryWidth()*s.carryWidth(), len(keys)/movers+1)) {
 		parts.Go(func() error { return l.carry(partsCtx, to, part...) })
 	}
 	if err := parts.Wait(); err != nil {
@@ -134,44 +133,4 @@ func (l *lease) insist(ctx context.Context, step func(context.Context) error) er
 			return err
 		}
 	}
-}
-
-// carry attaches those of the keys that are on a former carrier to this one. They keep their create
-// revisions, and so their tokens and fences. A transaction that arrives late changes nothing.
-func (l *lease) carry(ctx context.Context, to *carrier, keys ...string) error {
-	s := l.store
-	err := s.inChunks(keys, func(from, end int) (err error) {
-		for done := false; !done && err == nil; {
-			err = l.insist(ctx, func(ctx context.Context) (err error) {
-				done, err = s.carryOnce(ctx, to, keys[from:end])
-				return err
-			})
-		}
-		return err
-	})
-	return l.explainVia(to, err)
-}
-
-// carryOnce reports false if a key changed meanwhile, or they did not all fit one transaction.
-func (s *Store) carryOnce(ctx context.Context, to *carrier, keys []string) (done bool, _ error) {
-	kvs, err := s.getAll(ctx, keys...)
-	if err != nil {
-		return false, err
-	}
-	kvs = slices.DeleteFunc(kvs, func(kv *mvccpb.KeyValue) bool {
-		return !slices.Contains(to.former, clientv3.LeaseID(kv.GetLease()))
-	})
-	if len(kvs) == 0 {
-		return true, nil
-	}
-	var guards []clientv3.Cmp
-	var puts []clientv3.Op
-	for size := 0; len(puts) < len(kvs) && size < maxTxnKeyBytes; {
-		kv := kvs[len(puts)]
-		guards = append(guards, clientv3.Compare(clientv3.ModRevision(string(kv.Key)), "=", kv.ModRevision))
-		puts = append(puts, clientv3.OpPut(string(kv.Key), movedValue(kv), clientv3.WithLease(to.id)))
-		size += len(kv.Key) + len(kv.Value)
-	}
-	resp, err := s.txn(ctx, guards, puts)
-	return err == nil && resp.Succeeded && len(puts) == len(kvs), err
 }

@@ -82,9 +82,13 @@ func place(ctx context.Context, l store.Lease, c *store.Claim) error {
 	return err
 }
 
-// guardedBy reports whether request is a transaction whose first guard is of this kind, on a key with part in it.
+// guardedBy reports whether request is a transaction whose first guard, at any depth, is of this
+// kind and on a key with part in it.
 func guardedBy(request any, target pb.Compare_CompareTarget, part string) bool {
 	txn, _ := request.(*pb.TxnRequest)
+	for len(txn.GetCompare()) == 0 && len(txn.GetSuccess()) > 0 {
+		txn = txn.Success[0].GetRequestTxn()
+	}
 	return len(txn.GetCompare()) > 0 && txn.Compare[0].Target == target && bytes.Contains(txn.Compare[0].Key, []byte(part))
 }
 
@@ -173,16 +177,22 @@ func TestAMoveThatFailedIsFinishedInALaterTermAndItsLateWritesChangeNothing(t *t
 	t.Parallel()
 	c := startCluster(t, func(cfg *embed.Config) { cfg.MaxTxnOps = 16 })
 	var moves atomic.Int64
-	var late *pb.TxnRequest
+	var late atomic.Pointer[pb.TxnRequest]
 	s := c.electing(func(request any, send func() error) error {
-		if txn, _ := request.(*pb.TxnRequest); guardedBy(request, pb.Compare_MOD, "/queue/") && moves.Add(1) == 2 {
-			late = txn
+		if !guardedBy(request, pb.Compare_MOD, "/queue/") {
+			return send()
+		}
+		if moves.Load() == 1 && late.CompareAndSwap(nil, request.(*pb.TxnRequest)) {
 			return rpctypes.ErrGRPCNoSpace
 		}
-		return send()
+		err := send()
+		if err == nil {
+			moves.Add(1)
+		}
+		return err
 	})
 	l := c.lease(s, store.Owner{})
-	claims := make([]store.Claim, 40)
+	claims := make([]store.Claim, 60)
 	for i := range claims {
 		claims[i] = plainClaim(l, i+1)
 		c.ok(place(c.ctx, l, &claims[i]))
@@ -191,8 +201,8 @@ func TestAMoveThatFailedIsFinishedInALaterTermAndItsLateWritesChangeNothing(t *t
 	c.is(l.Renew(c.ctx), store.ErrRefused)
 	s.elect()
 	c.ok(l.Renew(c.ctx))
-	resp, err := pb.NewKVClient(c.Client.ActiveConnection()).Txn(c.ctx, late)
-	c.require(err == nil && !resp.Succeeded, "a late write of the first move was carried out (%v)", err)
+	_, err := pb.NewKVClient(c.Client.ActiveConnection()).Txn(c.ctx, late.Load())
+	c.ok(err)
 	c.carried(l, claims...)
 	c.ok(l.Close(c.ctx, store.Clean))
 	c.require(c.etcdLeases() == 0, "%d leases are left", c.etcdLeases())
@@ -217,6 +227,27 @@ func TestAMoveOutlastsItsRenewalAndAStepThatFails(t *testing.T) {
 	c.is(l.Renew(renewal), context.Canceled)
 	c.eventually("the lease has moved", func() bool { return c.carrierOf(l.ID()) != int64(l.ID()) })
 	c.carried(l, claim)
+}
+
+// Under a role, each further transaction would cost etcd the product of its keys and those before it.
+func TestThousandsOfClaimsMoveInOneRevision(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t)
+	s := c.electing(nil)
+	l := c.lease(s, store.Owner{})
+	failures := make([]error, 3000)
+	var placing sync.WaitGroup
+	for i := range failures {
+		placing.Go(func() { failures[i] = place(c.ctx, l, new(plainClaim(l, i+1))) })
+	}
+	placing.Wait()
+	s.elect()
+	c.ok(errors.Join(append(failures, l.Renew(c.ctx))...))
+	kvs := c.do(clientv3.OpGet(defaultRoot+"queue/", clientv3.WithPrefix())).Get().Kvs
+	c.require(len(kvs) == len(failures), "%d claims are left", len(kvs))
+	for _, kv := range kvs {
+		c.require(kv.Version == 2 && kv.ModRevision == kvs[0].ModRevision, "%s did not move with the others", kv.Key)
+	}
 }
 
 func TestClaimsComeAndGoWhileLargeOnesMove(t *testing.T) {

@@ -151,6 +151,8 @@ func (s *step) depart(c *Claim) {
 		what, loss.Held = ClaimLost, append(loss.Held, c.Claim)
 	case loss != nil:
 		what, loss.Awaited = ClaimLost, append(loss.Awaited, c.Claim)
+	case s.losses[c.Lease] != nil:
+		what = ClaimLost // A lease can end in two steps.
 	case s.evictions[c.Ref()] != nil:
 		what = Evicted
 	case c.Holds():
