@@ -16,8 +16,10 @@ import (
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/server/v3/embed"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/coco/coco/etcdstore"
+	"github.com/coco/coco/etcdstore/etcdtest"
 	"github.com/coco/coco/sdk"
 	"github.com/coco/coco/sdk/store"
 )
@@ -25,26 +27,28 @@ import (
 // electing is a store whose reads report a later raft term after each elect. e2e has real elections.
 type electing struct {
 	*etcdstore.Store
+	reads *laterTerms
+}
+
+type laterTerms struct {
+	clientv3.KV
 	elections atomic.Uint64
 }
 
-func (e *electing) elect() { e.elections.Add(1) }
+func (l *laterTerms) Get(ctx context.Context, key string, opts ...clientv3.OpOption) (*clientv3.GetResponse, error) {
+	read, err := l.KV.Get(ctx, key, opts...)
+	if err == nil {
+		read.Header.RaftTerm += l.elections.Load()
+	}
+	return read, err
+}
 
-// electing has around send each request, if it is not nil.
-func (c *cluster) electing(around func(request any, send func() error) error) *electing {
-	e := &electing{}
-	e.Store = c.storeOn(c.interceptedClient(func(request, reply any, send func() error) (err error) {
-		if around == nil {
-			err = send()
-		} else {
-			err = around(request, send)
-		}
-		if read, ok := reply.(*pb.RangeResponse); ok && err == nil {
-			read.Header.RaftTerm += e.elections.Load()
-		}
-		return err
-	}))
-	return e
+func (e electing) elect() { e.reads.elections.Add(1) }
+
+func (c *cluster) electing(client *clientv3.Client) electing {
+	reads := &laterTerms{KV: client.KV}
+	client.KV = reads
+	return electing{c.storeOn(client), reads}
 }
 
 func (c *cluster) carrierOf(id store.LeaseID) int64 {
@@ -82,6 +86,20 @@ func place(ctx context.Context, l store.Lease, c *store.Claim) error {
 	return err
 }
 
+func (c *cluster) placeMany(l store.Lease, n int, value string) []store.Claim {
+	c.Helper()
+	claims := make([]store.Claim, n)
+	var placing errgroup.Group
+	placing.SetLimit(128)
+	for i := range claims {
+		claims[i] = plainClaim(l, i+1)
+		claims[i].Value = value
+		placing.Go(func() error { return place(c.ctx, l, &claims[i]) })
+	}
+	c.ok(placing.Wait())
+	return claims
+}
+
 // guardedBy reports whether request is a transaction whose first guard, at any depth, is of this
 // kind and on a key with part in it.
 func guardedBy(request any, target pb.Compare_CompareTarget, part string) bool {
@@ -95,7 +113,7 @@ func guardedBy(request any, target pb.Compare_CompareTarget, part string) bool {
 func TestHoldersAndWaitersOutliveTheEtcdLeasesOfAnEarlierTerm(t *testing.T) {
 	t.Parallel()
 	c := startCluster(t)
-	s := c.electing(nil)
+	s := c.electing(c.Client)
 	often := sdk.WithWatchdogInterval(20 * time.Millisecond)
 	holder, waiter := c.podOn(s, often), c.podOn(s, often)
 	h := c.take(holder.Lock("job"))
@@ -128,6 +146,22 @@ func TestHoldersAndWaitersOutliveTheEtcdLeasesOfAnEarlierTerm(t *testing.T) {
 	c.require(c.etcdLeases() == 2, "etcd has %d leases, want the two of the last client", c.etcdLeases())
 }
 
+func TestClaimsMoveOnEachDeployment(t *testing.T) {
+	t.Parallel()
+	for name, connect := range deployments {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			c := clusterOf(t, &etcdtest.Server{Client: connect(t)})
+			s := c.electing(c.Client)
+			l := c.lease(s, store.Owner{})
+			claims := c.placeMany(l, 100, "")
+			s.elect()
+			c.ok(l.Renew(c.ctx))
+			c.carried(l, claims...)
+		})
+	}
+}
+
 func TestAPutThatMeetsAMoveEndsUpOnTheNewCarrier(t *testing.T) {
 	t.Parallel()
 	// The put is sent before the move. These are the move's steps before which it lands and is answered.
@@ -147,7 +181,7 @@ func TestAPutThatMeetsAMoveEndsUpOnTheNewCarrier(t *testing.T) {
 				}
 			}
 			var held atomic.Bool
-			s := c.electing(func(request any, send func() error) error {
+			s := c.electing(c.interceptedClient(func(request any, send func() error) error {
 				if _, revokes := request.(*pb.LeaseRevokeRequest); revokes {
 					reach(revoke)
 				} else if guardedBy(request, pb.Compare_MOD, "/lease/") {
@@ -158,7 +192,7 @@ func TestAPutThatMeetsAMoveEndsUpOnTheNewCarrier(t *testing.T) {
 					defer func() { close(landed); <-answer }()
 				}
 				return send()
-			})
+			}))
 			l := c.lease(s, store.Owner{})
 			claim := plainClaim(l, 1)
 			go func() { placed <- place(c.ctx, l, &claim) }()
@@ -178,7 +212,7 @@ func TestAMoveThatFailedIsFinishedInALaterTermAndItsLateWritesChangeNothing(t *t
 	c := startCluster(t, func(cfg *embed.Config) { cfg.MaxTxnOps = 16 })
 	var moves atomic.Int64
 	var late atomic.Pointer[pb.TxnRequest]
-	s := c.electing(func(request any, send func() error) error {
+	s := c.electing(c.interceptedClient(func(request any, send func() error) error {
 		if !guardedBy(request, pb.Compare_MOD, "/queue/") {
 			return send()
 		}
@@ -190,13 +224,9 @@ func TestAMoveThatFailedIsFinishedInALaterTermAndItsLateWritesChangeNothing(t *t
 			moves.Add(1)
 		}
 		return err
-	})
+	}))
 	l := c.lease(s, store.Owner{})
-	claims := make([]store.Claim, 60)
-	for i := range claims {
-		claims[i] = plainClaim(l, i+1)
-		c.ok(place(c.ctx, l, &claims[i]))
-	}
+	claims := c.placeMany(l, 60, "")
 	s.elect()
 	c.is(l.Renew(c.ctx), store.ErrRefused)
 	s.elect()
@@ -213,13 +243,13 @@ func TestAMoveOutlastsItsRenewalAndAStepThatFails(t *testing.T) {
 	c := startCluster(t)
 	renewal, giveUp := context.WithCancel(c.ctx)
 	var failed atomic.Bool
-	s := c.electing(func(request any, send func() error) error {
+	s := c.electing(c.interceptedClient(func(request any, send func() error) error {
 		if guardedBy(request, pb.Compare_MOD, "/queue/") && !failed.Swap(true) {
 			giveUp()
 			return rpctypes.ErrGRPCTimeout
 		}
 		return send()
-	})
+	}))
 	l := c.lease(s, store.Owner{})
 	claim := plainClaim(l, 1)
 	c.ok(place(c.ctx, l, &claim))
@@ -233,18 +263,13 @@ func TestAMoveOutlastsItsRenewalAndAStepThatFails(t *testing.T) {
 func TestThousandsOfClaimsMoveInOneRevision(t *testing.T) {
 	t.Parallel()
 	c := startCluster(t)
-	s := c.electing(nil)
+	s := c.electing(c.Client)
 	l := c.lease(s, store.Owner{})
-	failures := make([]error, 3000)
-	var placing sync.WaitGroup
-	for i := range failures {
-		placing.Go(func() { failures[i] = place(c.ctx, l, new(plainClaim(l, i+1))) })
-	}
-	placing.Wait()
+	claims := c.placeMany(l, 3000, "")
 	s.elect()
-	c.ok(errors.Join(append(failures, l.Renew(c.ctx))...))
+	c.ok(l.Renew(c.ctx))
 	kvs := c.do(clientv3.OpGet(defaultRoot+"queue/", clientv3.WithPrefix())).Get().Kvs
-	c.require(len(kvs) == len(failures), "%d claims are left", len(kvs))
+	c.require(len(kvs) == len(claims), "%d claims are left", len(kvs))
 	for _, kv := range kvs {
 		c.require(kv.Version == 2 && kv.ModRevision == kvs[0].ModRevision, "%s did not move with the others", kv.Key)
 	}
@@ -253,15 +278,10 @@ func TestThousandsOfClaimsMoveInOneRevision(t *testing.T) {
 func TestClaimsComeAndGoWhileLargeOnesMove(t *testing.T) {
 	t.Parallel()
 	c := startCluster(t)
-	s := c.electing(nil)
+	s := c.electing(c.Client)
 	l := c.lease(s, store.Owner{})
 	// These would not fit one request.
-	claims := make([]store.Claim, 120)
-	for i := range claims {
-		claims[i] = plainClaim(l, i+1)
-		claims[i].Value = strings.Repeat("🔒", 4096)
-		c.ok(place(c.ctx, l, &claims[i]))
-	}
+	claims := c.placeMany(l, 120, strings.Repeat("🔒", 4096))
 	var lastID atomic.Int64
 	lastID.Store(int64(len(claims)))
 	var churn sync.WaitGroup

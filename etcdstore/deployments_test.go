@@ -37,15 +37,17 @@ func startDebianEtcd(t *testing.T, flags ...string) *clientv3.Client {
 	return server.Admin
 }
 
+var deployments = map[string]func(*testing.T) *clientv3.Client{
+	"Debian's etcd": func(t *testing.T) *clientv3.Client { return startDebianEtcd(t) },
+	"client certificates, a role for the prefix, a namespace and 16 operations": func(t *testing.T) *clientv3.Client {
+		server := secureetcd.Start(t, "team"+etcdstore.DefaultPrefix, func(cfg *embed.Config) { cfg.MaxTxnOps = 16 })
+		return inNamespace(server.Connect(t, ""), "team")
+	},
+}
+
 func TestConformanceOfDeployments(t *testing.T) {
 	t.Parallel()
-	for name, connect := range map[string]func(*testing.T) *clientv3.Client{
-		"Debian's etcd": func(t *testing.T) *clientv3.Client { return startDebianEtcd(t) },
-		"client certificates, a role for the prefix, a namespace and 16 operations": func(t *testing.T) *clientv3.Client {
-			server := secureetcd.Start(t, "team"+etcdstore.DefaultPrefix, func(cfg *embed.Config) { cfg.MaxTxnOps = 16 })
-			return inNamespace(server.Connect(t, ""), "team")
-		},
-	} {
+	for name, connect := range deployments {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			storetest.Run(t, storetest.Config{Open: opener(connect(t), etcdstore.DefaultPrefix)})

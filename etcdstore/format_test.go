@@ -57,12 +57,12 @@ func TestTheStoreWritesFormatVersion1(t *testing.T) {
 	t.Parallel()
 	c := startCluster(t)
 	var leases atomic.Int64
-	s := c.electing(func(request any, send func() error) error {
+	s := c.electing(c.interceptedClient(func(request any, send func() error) error {
 		if grant, ok := request.(*pb.LeaseGrantRequest); ok {
 			grant.ID = 0xa0 + leases.Add(1)
 		}
 		return send()
-	})
+	}))
 
 	lease := c.lease(s, goldenOwner)
 	var claims []store.Claim

@@ -55,18 +55,18 @@ func (c *cluster) sub(name string, test func(*cluster)) {
 // hookedClient returns a client that shows hook each request before it is sent.
 func (c *cluster) hookedClient(hook func(request any)) *clientv3.Client {
 	c.Helper()
-	return c.interceptedClient(func(request, _ any, send func() error) error {
+	return c.interceptedClient(func(request any, send func() error) error {
 		hook(request)
 		return send()
 	})
 }
 
-func (c *cluster) interceptedClient(around func(request, reply any, send func() error) error) *clientv3.Client {
+func (c *cluster) interceptedClient(around func(request any, send func() error) error) *clientv3.Client {
 	c.Helper()
 	intercept := func(ctx context.Context, method string, request, reply any,
 		conn *grpc.ClientConn, send grpc.UnaryInvoker, opts ...grpc.CallOption,
 	) error {
-		return around(request, reply, func() error { return send(ctx, method, request, reply, conn, opts...) })
+		return around(request, func() error { return send(ctx, method, request, reply, conn, opts...) })
 	}
 	client, err := clientv3.New(clientv3.Config{
 		Endpoints: []string{c.Endpoint}, Logger: zap.NewNop(),

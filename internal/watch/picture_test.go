@@ -49,6 +49,15 @@ func TestEventsTellReleasesLossesAndEvictionsApart(t *testing.T) {
 	equal(t, "grants", got.GrantsSeen, 4)
 }
 
+func TestAClaimThatGoesAfterItsLostLeaseIsNotReleased(t *testing.T) {
+	s := wt.New()
+	claim := s.Ask("a", wt.Lock("x"))
+	skip := len(s.Take().Events)
+	s.Lose("a")
+	s.Release(claim)
+	equal(t, "events", eventsAfter(s.Take(), skip), "lease-lost a; claim-lost x")
+}
+
 func TestLatchEvents(t *testing.T) {
 	s := wt.New()
 	for _, l := range []store.Latch{
