@@ -236,6 +236,9 @@ func (l *lease) sortOut(ctx context.Context, writes []*write) (again []*write) {
 	if err == nil {
 		kvs, err = l.store.getAll(ctx, keys...)
 	}
+	if errors.Is(err, errMoved) {
+		return writes
+	}
 	if err != nil {
 		for _, w := range writes {
 			w.finish(err)

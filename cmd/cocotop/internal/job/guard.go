@@ -62,7 +62,8 @@ func startGuard() (*guard, error) {
 	self, err := ownProgram()
 	// The name is unique, so that a nested job's processes have both marks.
 	mark := "COCO_JOB_" + rand.Text() + "=1"
-	g := &guard{cmd: &exec.Cmd{Path: self, Args: []string{guardName, mark}}, mark: mark}
+	// A nested job's guard must not inherit a mark, or the outer guard could kill it before it has acted.
+	g := &guard{cmd: &exec.Cmd{Path: self, Args: []string{guardName, mark}, Env: []string{}}, mark: mark}
 	g.cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	if err == nil {
 		g.lifeline, err = g.cmd.StdinPipe()

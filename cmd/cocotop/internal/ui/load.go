@@ -20,8 +20,9 @@ type query struct {
 	order *view.Order
 }
 
+// orderOf allows for a page that has lost columns, as a client's does with its lease.
 func (q query) orderOf(t *view.Table) view.Order {
-	if q.order != nil {
+	if q.order != nil && q.order.Column < len(t.Columns) {
 		return *q.order
 	}
 	return t.Order

@@ -165,7 +165,7 @@ func TestAnEvictionTypedAheadStillAsks(t *testing.T) {
 	s, _, claims := slowScreen(t)
 	s.keys("/ch\rErwhy")
 	s.send(tea.PasteMsg{Content: " not"})
-	s.keys("\ry")
+	s.keys("\ryj")
 	s.lacks("Evict?")
 	s.settle()
 	s.shows(`Force pod-1 out of lock "cherry"?`, "Reason: why not")
@@ -216,6 +216,17 @@ func TestTheSelectionFollowsAThingThatWasPickedDuringAJob(t *testing.T) {
 		s.settle()
 		s.shows("›lock  berry", fmt.Sprintf("%d/%d", newcomers+2, newcomers+3))
 	}
+}
+
+func TestAPageMayLoseTheColumnThatItIsSortedBy(t *testing.T) {
+	script := watchtest.New()
+	a, b := script.Ask("pod", watchtest.Lock("apple")), script.Ask("pod", watchtest.Lock("berry"))
+	s := newScreen(t, script, 100, 24)
+	s.keys("2\rh")
+	s.shows("NOTE↑")
+	script.Lose("pod", a, b)
+	s.tick()
+	s.shows("apple", "berry")
 }
 
 func TestCtrlCIsNeverHeldBack(t *testing.T) {

@@ -25,10 +25,12 @@ func (m *model) catchUp() tea.Cmd {
 	for len(m.typedAhead) > 0 && !m.mustWait(keyName(m.typedAhead[0])) {
 		input := m.typedAhead[0]
 		m.typedAhead = m.typedAhead[1:]
-		// A yes that came before its question is no consent.
-		if m.eviction == nil || !m.eviction.confirmedBy(keyName(input)) {
-			cmds = append(cmds, m.obey(input), m.load())
+		// A yes that came before its question is no consent, and the keys after it are no answer.
+		if m.eviction != nil && m.eviction.confirmedBy(keyName(input)) {
+			m.typedAhead = nil
+			break
 		}
+		cmds = append(cmds, m.obey(input), m.load())
 	}
 	return tea.Batch(cmds...)
 }
