@@ -7,6 +7,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/redis/go-redis/v9"
+
 	"github.com/coco/coco/sdk/store"
 )
 
@@ -14,6 +16,8 @@ const (
 	maxBatch = 128
 	// stall is when a batch that is still unanswered stops holding up the next.
 	stall = 500 * time.Millisecond
+	// quick is the longest round trip beside which a change of goroutine is worth saving.
+	quick = 2 * time.Millisecond
 )
 
 // The actions, as batch.lua spells them.
@@ -53,23 +57,33 @@ type batcher struct {
 	// sent is the number of the latest batch. sentAt is zero once that has been answered.
 	sent   int64
 	sentAt time.Time
+	// calm says that the latest batch was one write, and came back quickly.
+	calm     bool
+	shortcut shortcut
 	// wake reaches the goroutine that sends, and is nil if there is none. That goroutine stays until
 	// the lease is closed: growing a new one's stack would cost a lone caller a tenth of its time.
-	wake   chan struct{}
-	closed bool
+	wake chan struct{}
+	// watching says that a call of checkStall is due.
+	watching bool
+	closed   bool
 }
 
 func (l *lease) submit(w *write) error {
+	if err := w.ctx.Err(); err != nil {
+		return explain(err)
+	}
 	w.done = make(chan error, 1)
 	l.mu.Lock()
-	l.pending = append(l.pending, w)
-	if l.wake == nil || !l.sentAt.IsZero() && time.Since(l.sentAt) > stall {
-		l.wake, l.sentAt = make(chan struct{}, 1), time.Time{}
-		go l.drive(l.wake)
-	} else if l.sentAt.IsZero() {
-		signal(l.wake)
+	if l.calm && l.sentAt.IsZero() && len(l.pending) == 0 && !l.closed && l.shortcut.open(l.store.client) {
+		l.sendDirectly(w)
+	} else {
+		l.pending = append(l.pending, w)
+		l.dispatch()
 	}
 	l.mu.Unlock()
+	if len(w.done) > 0 {
+		return <-w.done
+	}
 	select {
 	case err := <-w.done:
 		return err
@@ -78,21 +92,96 @@ func (l *lease) submit(w *write) error {
 	}
 }
 
+// sendDirectly gives up mu while it sends on the caller's goroutine. After a failure another
+// goroutine sends the batch again, under the same number, so that the script knows it for a copy.
+func (l *lease) sendDirectly(w *write) {
+	number, batch, via := l.begin(), []*write{w}, l.shortcut
+	l.mu.Unlock()
+	err := l.send(via.ctx, via.client, number, batch)
+	l.mu.Lock()
+	if err == nil {
+		l.finish(number, 1)
+		return
+	}
+	go func() {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		l.sendPatiently(number, batch)
+	}()
+}
+
+// sendPatiently gives up mu for as long as the Redis client takes. A write whose caller has left
+// still runs to its end, so that its removal follows it.
+func (l *lease) sendPatiently(number int64, batch []*write) {
+	l.mu.Unlock()
+	if err := l.send(context.Background(), l.store.client, number, batch); err != nil {
+		for _, w := range batch {
+			w.done <- err
+		}
+	}
+	l.mu.Lock()
+	l.finish(number, len(batch))
+}
+
+// begin, finish, dispatch and watchForStall need mu.
+
+func (b *batcher) begin() (number int64) {
+	b.sent++
+	b.sentAt = time.Now()
+	return b.sent
+}
+
+func (b *batcher) finish(number int64, writes int) {
+	if number != b.sent || b.sentAt.IsZero() {
+		return // It stalled, and was passed over.
+	}
+	b.calm, b.sentAt = writes == 1 && time.Since(b.sentAt) < quick, time.Time{}
+	if len(b.pending) > 0 || b.closed {
+		signal(b.wake)
+	}
+}
+
+// dispatch sees to it that what is pending goes out.
+func (l *lease) dispatch() {
+	switch {
+	case l.wake == nil || !l.sentAt.IsZero() && time.Since(l.sentAt) >= stall:
+		signal(l.wake)
+		l.wake, l.sentAt, l.calm = make(chan struct{}, 1), time.Time{}, false
+		go l.drive(l.wake)
+	case l.sentAt.IsZero():
+		signal(l.wake)
+	}
+	l.watchForStall()
+}
+
+func (l *lease) watchForStall() {
+	if !l.watching && !l.sentAt.IsZero() && len(l.pending) > 0 {
+		l.watching = true
+		time.AfterFunc(stall-time.Since(l.sentAt), l.checkStall)
+	}
+}
+
+func (l *lease) checkStall() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.watching = false; len(l.pending) > 0 {
+		l.dispatch()
+	}
+}
+
 // drive stops when another goroutine has taken its place, or the lease is closed and nothing is pending.
 func (l *lease) drive(wake chan struct{}) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for l.wake == wake {
-		l.sentAt = time.Time{}
-		switch batch := l.nextBatch(); {
-		case len(batch) > 0:
-			l.sent++
-			l.sentAt = time.Now()
-			number := l.sent
-			l.mu.Unlock()
-			l.send(number, batch)
-			l.mu.Lock()
-		case l.closed:
+		switch idle := l.sentAt.IsZero(); {
+		case idle && len(l.pending) > 0:
+			if batch := l.nextBatch(); len(batch) > 0 {
+				number := l.begin()
+				l.watchForStall()
+				l.sendPatiently(number, batch)
+			}
+		case idle && l.closed:
 			l.wake = nil
 		default:
 			l.mu.Unlock()
@@ -124,7 +213,8 @@ func (b *batcher) nextBatch() []*write {
 	return batch
 }
 
-func (l *lease) send(number int64, batch []*write) {
+// send answers every write, or else none and returns why.
+func (l *lease) send(ctx context.Context, client redis.Scripter, number int64, batch []*write) error {
 	n := len(batch)
 	args, actions := make([]string, 3+3*n), make([]byte, n)
 	var peeks []store.Resource
@@ -135,8 +225,13 @@ func (l *lease) send(number int64, batch []*write) {
 		}
 	}
 	args[0], args[1], args[2] = l.name, decimal(number), string(actions)
-	// A write whose caller has left still runs to its end, so that its removal follows it.
-	answers, err := l.store.call(context.Background(), batchScript, metaKey, args)
+	answers, err := l.store.call(ctx, client, leanBatchScript, metaKey, args)
+	if errors.Is(err, errStale) {
+		answers, err = l.store.call(ctx, client, batchScript, metaKey, args)
+	}
+	if err != nil {
+		return err
+	}
 
 	peeked := make([]*store.Queue, len(peeks))
 	for i, r := range peeks {
@@ -152,6 +247,7 @@ func (l *lease) send(number int64, batch []*write) {
 		if w.answer = answers.at(i).number(); w.peek {
 			w.peeked = peeked[slices.Index(peeks, w.resource)]
 		}
-		w.done <- err
+		w.done <- nil
 	}
+	return nil
 }

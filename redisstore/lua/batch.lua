@@ -1,6 +1,7 @@
 -- Enqueues and removes claims of one lease, in order. ARGV: the lease, the batch's number, a
 -- letter for each write, the claims' ids, their resources, their texts, and resources to peek at.
 --   e: enqueue; the text is the record less its token.    i: the same, only if the queue is empty
+--      and the batch has not run before, as its sender may have been told no already
 --   r: remove; the text is the token, or is empty
 -- The reply has an answer for each write, then the horizon and each peek. An enqueue's answer is
 -- the token, negated if it is first, or 0. A removal's is 1, or 0 if the claim was not there, or
@@ -10,7 +11,7 @@ local lease, number, actions = ARGV[1], tonumber(ARGV[2]), ARGV[3]
 local count, claims = #actions, root .. 'claims:' .. lease
 
 -- A removal admits only those who were queued behind it, which is right on any server.
-local enqueues = string.find(actions, '[ei]')
+local enqueues = actions ~= 'r' and string.find(actions, '[ei]')
 local problem = enqueues and open()
 if problem then return problem end
 
@@ -19,7 +20,7 @@ if not found[1] or enqueues and tonumber(found[1]) ~= epoch then return noLease(
 local latest = tonumber(found[2])
 if number < latest then return redis.error_reply('COCO_LATE a later batch has overtaken this one') end
 
-local answers, added, removed = {}, { 'batch', ARGV[2] }, {}
+local answers, added, removed, newest = { 0, 0 }, { 'batch', ARGV[2] }, {}, nil
 for i = 1, count do
   local id, queue, text, record = ARGV[3 + i], root .. 'queue:' .. ARGV[3 + count + i], ARGV[3 + 2 * count + i], found[2 + i]
   local action, answer = string.sub(actions, i, i), 0
@@ -27,7 +28,7 @@ for i = 1, count do
   if action == 'r' then
     if record and (text == '' or text == token) then
       removed[#removed + 1] = id
-      if redis.pcall('LREM', queue, 1, record) == 1 then
+      if redis.pcall('LREM', queue, '1', record) == 1 then
         publish(queue, '-' .. token)
         answer = 1
       end
@@ -36,16 +37,17 @@ for i = 1, count do
     end
   elseif record then
     answer = tonumber(token)
-  elseif action == 'e' or redis.pcall('EXISTS', queue) ~= 1 then
+  elseif action == 'e' or number > latest and redis.pcall('EXISTS', queue) ~= 1 then
     answer = nextToken()
-    record = whole(answer) .. text
+    newest = whole(answer)
+    record = newest .. text
     local length = redis.pcall('RPUSH', queue, record)
     if type(length) == 'table' then
       answer = length.err
     else
       -- The token before it lets a listener tell that it has missed nothing ahead.
       local before = '0'
-      if length == 1 then answer = -answer else before = string.match(redis.call('LINDEX', queue, -2), '^%d+') or '?' end
+      if length == 1 then answer = -answer else before = string.match(redis.call('LINDEX', queue, '-2'), '^%d+') or '?' end
       publish(queue, '+' .. before .. ' ' .. record)
       added[#added + 1] = id
       added[#added + 1] = record
@@ -56,7 +58,7 @@ end
 if #removed > 0 then redis.call('HDEL', claims, unpack(removed)) end
 -- A full server refuses this only if nothing above was written.
 redis.pcall('HSET', claims, unpack(added))
-if #added > 2 then redis.call('HSET', meta, 'last', whole(last)) end
+if #added > 2 then redis.call('HSET', meta, 'last', newest) end
 
 answers[count + 1] = last or 0
 for i = 4 + 3 * count, #ARGV do

@@ -1,16 +1,5 @@
--- What every script that writes starts with. KEYS[1] routes the script, and all other keys share
--- its hash slot. Times are by the server's clock, in milliseconds.
---
--- While a Cluster moves the slot, a command on a key that is absent fails, and nothing is rolled
--- back. So such a command is a pcall wherever a failure would leave work half done.
-local root = string.match(KEYS[1], '^.-}:')
-local meta = root .. 'meta'
+-- The upkeep of the records. It follows core.lua.
 local DAY = 86400000
-
--- The last argument stands in for the root in the names of channels, which all databases share.
-local channels = table.remove(ARGV)
-
-local function publish(key, message) redis.call('PUBLISH', channels .. string.sub(key, #root + 1), message) end
 
 -- A full server lets a script go on writing once it has made a deletion, even of nothing.
 local function writeThoughFull() redis.call('HDEL', meta, '') end
@@ -19,27 +8,6 @@ local function writeThoughFull() redis.call('HDEL', meta, '') end
 local function bury(id) redis.pcall('SET', root .. 'ended:' .. id, '', 'PX', 60000) end
 
 local function isBuried(id) return redis.call('EXISTS', root .. 'ended:' .. id) == 1 end
-
--- epoch is the first token that this server gave, last the latest, and due a time before which
--- no lease expires.
-local micros, now, epoch, last, due
-
--- Concatenation would print a large number with an exponent.
-local function whole(n) return string.format('%d', n) end
-
-local function refuse(why) return redis.error_reply('COCO_REFUSED ' .. why) end
-
-local function readClock()
-  local time = redis.call('TIME')
-  micros = time[1] * 1000000 + time[2]
-  now = math.floor(micros / 1000)
-end
-
--- The clock keeps tokens rising where a restart has turned the counter back.
-local function nextToken()
-  last = math.max(last + 1, micros)
-  return last
-end
 
 local function info(section, field) return string.match(redis.call('INFO', section), '\n' .. field .. ':([^\r]*)') end
 
@@ -114,17 +82,9 @@ end
 
 -- open makes the records true as of now, or returns an error reply.
 local function open()
-  readClock()
-  local state = redis.call('HMGET', meta, 'v', 'server', 'epoch', 'last', 'due')
-  if state[1] and state[1] ~= '1' then
-    return refuse('the records have format version ' .. state[1] .. ', and this release reads 1')
-  end
-  epoch, last, due = tonumber(state[3]), tonumber(state[4]) or 0, tonumber(state[5]) or 0
-  local replication = redis.call('INFO', 'replication')
-  if not string.find(replication, 'role:master', 1, true) then
-    return redis.error_reply("READONLY You can't write against a read only replica.")
-  end
-  if not (state[2] and string.find(replication, state[2], 1, true)) then meetServer(replication) end
+  local problem, stranger = look()
+  if problem then return problem end
+  if stranger then meetServer(stranger) end
   if now >= due then
     endLeases(redis.call('ZRANGEBYSCORE', root .. 'leases', '-inf', now), true)
     due = tonumber(redis.call('ZRANGE', root .. 'leases', 0, 0, 'WITHSCORES')[2]) or now + DAY
@@ -135,11 +95,9 @@ end
 local function refuseEviction()
   local policy = info('memory', 'maxmemory_policy')
   if policy ~= 'noeviction' then
-    return refuse('maxmemory-policy is ' .. policy .. ', so the server may evict a live claim: set it to noeviction')
+    return redis.error_reply('COCO_REFUSED maxmemory-policy is ' .. policy .. ', so the server may evict a live claim: set it to noeviction')
   end
 end
 
 local function isLive(lease) return tonumber(redis.call('HGET', root .. 'claims:' .. lease, 'epoch')) == epoch end
-
-local function noLease() return redis.error_reply('COCO_NO_LEASE the lease has ended') end
 

@@ -1,0 +1,151 @@
+package redisstore_test
+
+import (
+	"context"
+	"errors"
+	"io"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/coco/coco/internal/testenv/proxy"
+	"github.com/coco/coco/internal/testenv/redisserver"
+	"github.com/coco/coco/sdk/store"
+)
+
+// onShortcut shows act the writes that go out on their caller's goroutine. Of the scripts that these
+// tests run, only those have a deadline.
+func onShortcut(client redis.UniversalClient, act hook) {
+	client.AddHook(hook(func(ctx context.Context, cmd redis.Cmder, send redis.ProcessHook) error {
+		if _, bounded := ctx.Deadline(); bounded && cmd.Name() == "evalsha" {
+			return act(ctx, cmd, send)
+		}
+		return send(ctx, cmd)
+	}))
+}
+
+func TestALoneWriteEndsWithItsContextOnASilentServer(t *testing.T) {
+	t.Parallel()
+	link := proxy.Start(t, redisserver.Start(t).Address)
+	client := connect(t, redis.UniversalOptions{Addrs: []string{link.Address}, ReadTimeout: -1, WriteTimeout: -1})
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	onShortcut(client, func(ctx context.Context, cmd redis.Cmder, send redis.ProcessHook) error {
+		link.Set(proxy.Silent)
+		cancel()
+		return send(ctx, cmd)
+	})
+	l := grant(t, eagerStore(t, client), "holder", time.Hour)
+	defer time.AfterFunc(patience, func() { link.Set(proxy.Fault{}) }).Stop()
+	defer link.Set(proxy.Fault{})
+	var err error
+	eventually(t, "a write to take the shortcut", func() bool {
+		_, err = l.Enqueue(ctx, exclusive(job, 1), store.EnqueueOptions{})
+		return err != nil
+	})
+	fails(t, err, context.Canceled)
+	if client.(*redis.Client).Options().ContextTimeoutEnabled {
+		t.Error("the options of the caller's client were changed")
+	}
+}
+
+func TestALoneWriteWhoseReplyIsLostCountsOnce(t *testing.T) {
+	t.Parallel()
+	for _, action := range []string{"e", "r"} {
+		client := connect(t, redis.UniversalOptions{Addrs: addresses(redisserver.Start(t))})
+		var lost atomic.Bool
+		onShortcut(client, func(ctx context.Context, cmd redis.Cmder, send redis.ProcessHook) error {
+			if err := send(ctx, cmd); err != nil || *cmd.Args()[6].(*string) != action {
+				return err
+			}
+			lost.Store(true)
+			return io.EOF
+		})
+		s := eagerStore(t, client)
+		l, id := grant(t, s, "holder", time.Hour), store.ClaimID(0)
+		eventually(t, "a reply to be lost", func() bool {
+			id++
+			check(t, l.Remove(t.Context(), join(t, l, exclusive(job, id))))
+			return lost.Load()
+		})
+		if queue, err := s.Queue(t.Context(), job); err != nil || len(queue.Claims) > 0 {
+			t.Errorf("got %v and %v, want an empty queue", queue.Claims, err)
+		}
+	}
+}
+
+// Such a client never clears a deadline, so one would break the connection for its next user.
+func TestAClientThatSetsNoDeadlinesIsGivenNone(t *testing.T) {
+	t.Parallel()
+	client := connect(t, redis.UniversalOptions{Addrs: addresses(redisserver.Start(t)), ReadTimeout: -2, WriteTimeout: -2})
+	onShortcut(client, func(ctx context.Context, cmd redis.Cmder, send redis.ProcessHook) error {
+		t.Error("a write took the shortcut")
+		return send(ctx, cmd)
+	})
+	l := grant(t, eagerStore(t, client), "holder", time.Hour)
+	for id := range store.ClaimID(50) {
+		join(t, l, exclusive(job, id+1))
+	}
+}
+
+func TestAWriteGoesOutPastAStalledBatch(t *testing.T) {
+	t.Parallel()
+	client := connect(t, redis.UniversalOptions{Addrs: addresses(redisserver.Start(t))})
+	var stallNext atomic.Bool
+	stalled, resume := make(chan struct{}), make(chan struct{})
+	client.AddHook(hook(func(ctx context.Context, cmd redis.Cmder, send redis.ProcessHook) error {
+		if stallNext.Swap(false) {
+			close(stalled)
+			<-resume
+		}
+		return send(ctx, cmd)
+	}))
+	l := grant(t, eagerStore(t, client), "holder", time.Hour)
+	stallNext.Store(true)
+	overtaken := make(chan error)
+	go func() {
+		_, err := l.Enqueue(t.Context(), exclusive(job, 1), store.EnqueueOptions{})
+		overtaken <- err
+	}()
+	<-stalled
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	_, err := l.Enqueue(ctx, exclusive(job, 2), store.EnqueueOptions{})
+	close(resume)
+	if late := <-overtaken; err != nil || !redis.HasErrorPrefix(errors.Unwrap(late), "COCO_LATE") {
+		t.Errorf("got %v, and %v for the write that stalled", err, late)
+	}
+}
+
+func TestALateCopyOfAnAttemptThatWasTurnedAwayWritesNothing(t *testing.T) {
+	t.Parallel()
+	server, ctx := redisserver.Start(t), t.Context()
+	client := connect(t, redis.UniversalOptions{Addrs: addresses(server)})
+	var latest []any
+	client.AddHook(hook(func(ctx context.Context, cmd redis.Cmder, send redis.ProcessHook) error {
+		latest = cmd.Args()
+		return send(ctx, cmd)
+	}))
+	s := eagerStore(t, server.Admin)
+	holder := grant(t, s, "holder", time.Hour)
+	held := join(t, holder, exclusive(job, 1))
+	_, err := grant(t, eagerStore(t, client), "other", time.Hour).Enqueue(ctx, exclusive(job, 1), store.EnqueueOptions{IfEmpty: true})
+	check(t, errors.Join(err, holder.Remove(ctx, held), server.Admin.Do(ctx, latest...).Err()))
+	if queue, err := s.Queue(ctx, job); err != nil || len(queue.Claims) > 0 {
+		t.Errorf("got %v and %v, want an empty queue", queue.Claims, err)
+	}
+}
+
+func TestAnEnqueueIsTheFirstToMeetARestoredServer(t *testing.T) {
+	t.Parallel()
+	server := redisserver.Start(t)
+	l := grant(t, eagerStore(t, server.Admin), "remembered", time.Hour)
+	check(t, l.Remove(t.Context(), join(t, l, exclusive(job, 1))))
+	check(t, server.Admin.Save(t.Context()).Err())
+	server.Kill()
+	check(t, server.Start())
+	_, err := l.Enqueue(t.Context(), exclusive(job, 2), store.EnqueueOptions{})
+	fails(t, err, store.ErrNoLease)
+}
