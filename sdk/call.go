@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/coco/coco/sdk/store"
@@ -32,9 +33,9 @@ type call struct {
 	behind bool
 
 	// Guarded by client.mu.
-	aborted       error
-	cancelAttempt context.CancelFunc
-	wakeUp        chan struct{}
+	aborted error
+	attempt *attemptContext
+	wakeUp  chan struct{}
 }
 
 func (c *Client) begin(ctx context.Context, wait time.Duration) (*call, error) {
@@ -82,8 +83,8 @@ func (k *call) allowed() bool {
 
 func (k *call) abort(cause error) {
 	k.aborted = cmp.Or(k.aborted, cause)
-	if k.cancelAttempt != nil {
-		k.cancelAttempt()
+	if k.attempt != nil {
+		k.attempt.cancel()
 	}
 	k.wake()
 }
@@ -164,17 +165,17 @@ func (k *call) try(op string, attempt func(context.Context) error) error {
 		if timeout <= 0 {
 			return unavailable(cmp.Or(k.failure, errors.New("it answered too slowly")))
 		}
-		ctx, cancel := context.WithTimeout(k.ctx, timeout)
+		ctx := newAttemptContext(k.ctx, timeout)
 		mu.Lock()
 		err := k.stopped()
-		k.cancelAttempt = cancel
+		k.attempt = ctx
 		mu.Unlock()
 		if err != nil {
-			cancel()
+			ctx.cancel()
 			return err
 		}
 		err = attempt(ctx)
-		cancel()
+		ctx.cancel()
 		if answered(err) {
 			k.failure = nil
 			return err
@@ -208,3 +209,54 @@ func (k *call) failed(op string, err error, failures int) error {
 	}
 	return err
 }
+
+// attemptContext is a context with a time-out that sets no timer until someone waits for it. A timer
+// wakes the scheduler, which costs a tenth of a call to a store that is near.
+type attemptContext struct {
+	parent   context.Context
+	deadline time.Time
+
+	mu       sync.Mutex
+	canceled bool
+	// timed is nil until it is needed, and from then on gives every answer.
+	timed context.Context
+	stop  context.CancelFunc
+}
+
+func newAttemptContext(parent context.Context, timeout time.Duration) *attemptContext {
+	return &attemptContext{parent: parent, deadline: time.Now().Add(timeout)}
+}
+
+// current starts the timer if asked to, or if the attempt is over.
+func (a *attemptContext) current(start bool) context.Context {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.timed == nil {
+		if !start && !a.canceled && time.Until(a.deadline) > 0 {
+			return a.parent
+		}
+		if a.timed, a.stop = context.WithDeadline(a.parent, a.deadline); a.canceled {
+			a.stop()
+		}
+	}
+	return a.timed
+}
+
+func (a *attemptContext) cancel() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.canceled = true; a.stop != nil {
+		a.stop()
+	}
+}
+
+func (a *attemptContext) Deadline() (time.Time, bool) {
+	if earlier, ok := a.parent.Deadline(); ok && earlier.Before(a.deadline) {
+		return earlier, true
+	}
+	return a.deadline, true
+}
+
+func (a *attemptContext) Done() <-chan struct{} { return a.current(true).Done() }
+func (a *attemptContext) Err() error            { return a.current(false).Err() }
+func (a *attemptContext) Value(key any) any     { return a.current(false).Value(key) }

@@ -154,9 +154,9 @@ func (cl *claim) release() error {
 	began := time.Now()
 	cl.leave()
 	c.mu.Unlock()
-	ctx, cancel := context.WithTimeout(context.Background(), attemptTimeout(0))
+	ctx := newAttemptContext(context.Background(), attemptTimeout(0))
 	err := cl.remove(ctx, false)
-	cancel()
+	ctx.cancel()
 	if err != nil {
 		c.report.later(func() { c.report.storeFailed("remove", err) })
 	}
