@@ -18,6 +18,9 @@ const (
 	stall = 500 * time.Millisecond
 	// quick is the longest round trip beside which a change of goroutine is worth saving.
 	quick = 2 * time.Millisecond
+	// lone is how many calm batches show that a caller is alone. Among several, the change of
+	// goroutine is what lets their writes gather.
+	lone = 8
 )
 
 // The actions, as batch.lua spells them.
@@ -57,8 +60,8 @@ type batcher struct {
 	// sent is the number of the latest batch. sentAt is zero once that has been answered.
 	sent   int64
 	sentAt time.Time
-	// calm says that the latest batch was one write, and came back quickly.
-	calm     bool
+	// calm counts the batches in a row that were one write, came back quickly and kept none waiting.
+	calm     int
 	shortcut shortcut
 	// wake reaches the goroutine that sends, and is nil if there is none. That goroutine stays until
 	// the lease is closed: growing a new one's stack would cost a lone caller a tenth of its time.
@@ -74,7 +77,7 @@ func (l *lease) submit(w *write) error {
 	}
 	w.done = make(chan error, 1)
 	l.mu.Lock()
-	if l.calm && l.sentAt.IsZero() && len(l.pending) == 0 && !l.closed && l.shortcut.open(l.store.client) {
+	if l.calm >= lone && l.sentAt.IsZero() && len(l.pending) == 0 && !l.closed && l.shortcut.open(l.store.client) {
 		l.sendDirectly(w)
 	} else {
 		l.pending = append(l.pending, w)
@@ -135,7 +138,10 @@ func (b *batcher) finish(number int64, writes int) {
 	if number != b.sent || b.sentAt.IsZero() {
 		return // It stalled, and was passed over.
 	}
-	b.calm, b.sentAt = writes == 1 && time.Since(b.sentAt) < quick, time.Time{}
+	if b.calm = min(b.calm+1, lone); writes > 1 || len(b.pending) > 0 || time.Since(b.sentAt) > quick {
+		b.calm = 0
+	}
+	b.sentAt = time.Time{}
 	if len(b.pending) > 0 || b.closed {
 		signal(b.wake)
 	}
@@ -146,7 +152,7 @@ func (l *lease) dispatch() {
 	switch {
 	case l.wake == nil || !l.sentAt.IsZero() && time.Since(l.sentAt) >= stall:
 		signal(l.wake)
-		l.wake, l.sentAt, l.calm = make(chan struct{}, 1), time.Time{}, false
+		l.wake, l.sentAt, l.calm = make(chan struct{}, 1), time.Time{}, 0
 		go l.drive(l.wake)
 	case l.sentAt.IsZero():
 		signal(l.wake)
