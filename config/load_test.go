@@ -2,7 +2,6 @@ package config_test
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io/fs"
 	"log/slog"
@@ -22,13 +21,9 @@ const secret = "s3cret-word"
 
 func fails(t *testing.T, err, kind error, words ...string) {
 	t.Helper()
-	if !errors.Is(err, kind) || strings.Contains(err.Error(), secret) {
-		t.Fatalf("got %v, want %v with no secret in it", err, kind)
-	}
-	for _, word := range words {
-		if !strings.Contains(err.Error(), word) {
-			t.Errorf("the error does not say %q: %v", word, err)
-		}
+	testenv.Fails(t, err, kind, words...)
+	if strings.Contains(err.Error(), secret) {
+		t.Fatalf("the error has a secret in it: %v", err)
 	}
 }
 

@@ -13,6 +13,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/client/v3/concurrency"
 
+	"github.com/coco/coco/internal/testenv"
 	"github.com/coco/coco/internal/testenv/proxy"
 	"github.com/coco/coco/sdk"
 )
@@ -28,11 +29,11 @@ func lockWithCoco(t *testing.T, etcd *clientv3.Client, name string) <-chan struc
 
 func lockWithMutex(t *testing.T, etcd *clientv3.Client, name string) <-chan struct{} {
 	session, err := concurrency.NewSession(etcd, concurrency.WithTTL(int(lease.Seconds())))
-	check(t, err)
+	testenv.Check(t, err)
 	t.Cleanup(session.Orphan)
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	defer cancel()
-	check(t, concurrency.NewMutex(session, name).Lock(ctx))
+	testenv.Check(t, concurrency.NewMutex(session, name).Lock(ctx))
 	return session.Done()
 }
 

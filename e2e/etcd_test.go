@@ -11,6 +11,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/coco/coco/etcdstore"
+	"github.com/coco/coco/internal/testenv"
 	"github.com/coco/coco/internal/testenv/etcdcluster"
 	"github.com/coco/coco/sdk/store"
 )
@@ -18,7 +19,7 @@ import (
 func deployEtcd(t *testing.T, members int) *deployment {
 	c := startEtcd(t, members)
 	st, err := etcdstore.New(c.Admin)
-	check(t, err)
+	testenv.Check(t, err)
 	// onLeader runs a fault between two moments at which the cluster is whole.
 	onLeader := func(name string, hit func(s strike, leader *etcdcluster.Member) error) fault {
 		return fault{name, func(s strike) error {

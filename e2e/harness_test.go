@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/coco/coco/e2e/internal/history"
+	"github.com/coco/coco/internal/testenv"
 	"github.com/coco/coco/internal/testenv/process"
 	"github.com/coco/coco/internal/testenv/proxy"
 	"github.com/coco/coco/sdk/store"
@@ -67,7 +68,7 @@ func newHarness(t *testing.T, d *deployment, program string) *harness {
 	for i := range podCount {
 		p := &pod{index: i}
 		p.links, _ = linksTo(t, d.servers)
-		check(t, h.start(p))
+		testenv.Check(t, h.start(p))
 		t.Cleanup(p.kill)
 		h.pods = append(h.pods, p)
 	}
@@ -161,13 +162,13 @@ func (h *harness) strandedClaims(limit time.Duration) (stranded []store.Claim) {
 	for _, p := range h.pods {
 		p.Tell("drain")
 	}
-	eventually(h.t, "the pods to drain", func() bool { return len(h.record.Since(since).Of(history.Drained)) == podCount })
+	testenv.Eventually(h.t, "the pods to drain", func() bool { return len(h.record.Since(since).Of(history.Drained)) == podCount })
 	var err error
 	within(limit, func() bool {
 		stranded, err = h.claims()
 		return err == nil && len(stranded) == 0
 	})
-	check(h.t, err)
+	testenv.Check(h.t, err)
 	return stranded
 }
 
@@ -218,10 +219,10 @@ func (h *harness) verify() history.History {
 		*seed, len(all.Of(history.Fault)), acquisitions(all), lost, len(violations))
 	if t.Failed() {
 		file, err := os.CreateTemp("", "coco-history-*.txt")
-		check(t, err)
+		testenv.Check(t, err)
 		_, err = file.WriteString(all.String())
-		check(t, err)
-		check(t, file.Close())
+		testenv.Check(t, err)
+		testenv.Check(t, file.Close())
 		t.Logf("the whole history is in %s; repeat the faults with -seed %d", file.Name(), *seed)
 	}
 	return all

@@ -16,8 +16,7 @@ import (
 
 var seed = flag.Uint64("seed", 1, "the seed of the faults and of the pods' choices")
 
-// patience bounds each wait for something that must happen, on however busy a machine.
-const patience = 2 * time.Minute
+const patience = testenv.Patience
 
 var (
 	bin    string
@@ -39,23 +38,16 @@ func program(t *testing.T, name, pkg string, flags ...string) string {
 	t.Helper()
 	path := filepath.Join(bin, name)
 	build, _ := builds.LoadOrStore(name, sync.OnceValue(func() error { return testenv.Build(path, pkg, flags...) }))
-	check(t, build.(func() error)())
+	testenv.Check(t, build.(func() error)())
 	return path
 }
 
 func startEtcd(t *testing.T, members int) *etcdcluster.Cluster {
 	t.Helper()
 	cluster, err := etcdcluster.Start(program(t, "member", "e2e/internal/member"), members)
-	check(t, err)
+	testenv.Check(t, err)
 	t.Cleanup(cluster.Stop)
 	return cluster
-}
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 // within reports whether holds became true in time.
@@ -66,11 +58,4 @@ func within(limit time.Duration, holds func() bool) bool {
 		}
 	}
 	return true
-}
-
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	if !within(patience, holds) {
-		t.Fatalf("still waiting for %s", what)
-	}
 }

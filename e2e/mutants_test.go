@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/coco/coco/e2e/internal/history"
+	"github.com/coco/coco/internal/testenv"
 )
 
 // mutant is a pod that is built with one safety mechanism edited out of Coco's source.
@@ -36,17 +37,17 @@ var mutants = map[string]mutant{
 
 func (m mutant) build(t *testing.T, name string) string {
 	original, err := filepath.Abs(filepath.Join("..", m.file))
-	check(t, err)
+	testenv.Check(t, err)
 	source, err := os.ReadFile(original)
-	check(t, err)
+	testenv.Check(t, err)
 	if strings.Count(string(source), m.sound) != 1 {
 		t.Fatalf("%s no longer has %q once", m.file, m.sound)
 	}
 	edited, overlay := filepath.Join(t.TempDir(), "edited.go"), filepath.Join(t.TempDir(), "overlay.json")
-	check(t, os.WriteFile(edited, []byte(strings.Replace(string(source), m.sound, m.broken, 1)), 0o600))
+	testenv.Check(t, os.WriteFile(edited, []byte(strings.Replace(string(source), m.sound, m.broken, 1)), 0o600))
 	replacements, err := json.Marshal(map[string]map[string]string{"Replace": {original: edited}})
-	check(t, err)
-	check(t, os.WriteFile(overlay, replacements, 0o600))
+	testenv.Check(t, err)
+	testenv.Check(t, os.WriteFile(overlay, replacements, 0o600))
 	return program(t, name, "e2e/internal/pod", "-overlay", overlay)
 }
 
@@ -74,7 +75,7 @@ func TestTheCheckersCatchAMissingSafetyMechanism(t *testing.T) {
 // hasAgedClaim reports whether a claim of a job that takes milliseconds has been there for leases.
 func (h *harness) hasAgedClaim() bool {
 	claims, err := h.claims()
-	check(h.t, err)
+	testenv.Check(h.t, err)
 	for _, c := range claims {
 		if slices.Contains([]string{"a", "b", "rw", "permits"}, c.Resource.Name) && time.Since(c.Since) > 3*lease {
 			return true

@@ -15,6 +15,7 @@ import (
 
 	"github.com/coco/coco/etcdstore"
 	"github.com/coco/coco/internal/embedded"
+	"github.com/coco/coco/internal/testenv"
 	"github.com/coco/coco/internal/testenv/etcdcluster"
 	"github.com/coco/coco/internal/testenv/proxy"
 	"github.com/coco/coco/sdk"
@@ -24,7 +25,7 @@ import (
 func connect(t *testing.T, endpoints ...string) *clientv3.Client {
 	t.Helper()
 	client, err := embedded.Connect(endpoints...)
-	check(t, err)
+	testenv.Check(t, err)
 	t.Cleanup(func() { _ = client.Close() })
 	return client
 }
@@ -32,9 +33,9 @@ func connect(t *testing.T, endpoints ...string) *clientv3.Client {
 func newClient(t *testing.T, etcd *clientv3.Client, opts ...sdk.Option) *sdk.Client {
 	t.Helper()
 	st, err := etcdstore.New(etcd)
-	check(t, err)
+	testenv.Check(t, err)
 	client, err := sdk.New(st, append(opts, sdk.WithLogger(slog.New(slog.DiscardHandler)))...)
-	check(t, err)
+	testenv.Check(t, err)
 	t.Cleanup(func() { _ = client.Close() })
 	return client
 }
@@ -42,7 +43,7 @@ func newClient(t *testing.T, etcd *clientv3.Client, opts ...sdk.Option) *sdk.Cli
 func take(t *testing.T, lock *sdk.Lock) *sdk.Hold {
 	t.Helper()
 	hold, err := lock.TryAcquire(t.Context(), patience)
-	check(t, err)
+	testenv.Check(t, err)
 	t.Cleanup(func() { _ = hold.Release() })
 	return hold
 }
@@ -87,10 +88,10 @@ func TestTheDefaultLeaseRidesOut(t *testing.T) {
 				holds = append(holds, take(t, newClient(t, connect(t, endpoints...)).Lock(fmt.Sprint("job-", i))))
 			}
 			began := time.Now()
-			check(t, outage(cluster, links))
+			testenv.Check(t, outage(cluster, links))
 			time.Sleep(time.Until(began.Add(trusted)))
 			for _, hold := range holds {
-				check(t, hold.Release())
+				testenv.Check(t, hold.Release())
 			}
 		})
 	}
@@ -102,19 +103,19 @@ func TestAThawedLeaderCannotEndAHold(t *testing.T) {
 	const lease = 15 * time.Second
 	cluster := startEtcd(t, 3)
 	leader, err := cluster.Leader()
-	check(t, err)
+	testenv.Check(t, err)
 	hold := take(t, newClient(t, connect(t, cluster.Endpoints()...), sdk.WithLease(lease), sdk.WithWatchdogInterval(time.Second)).Lock("job"))
 	claims, err := cluster.Admin.Get(t.Context(), etcdstore.DefaultPrefix+"@/queue/", clientv3.WithPrefix())
-	check(t, err)
+	testenv.Check(t, err)
 
 	thaw := leader.Freeze()
 	time.Sleep(lease)
 	thaw()
-	eventually(t, "the end of the lease that the old leader knew", func() bool {
+	testenv.Eventually(t, "the end of the lease that the old leader knew", func() bool {
 		_, err := cluster.Admin.Revoke(t.Context(), clientv3.LeaseID(claims.Kvs[0].Lease))
 		return errors.Is(err, rpctypes.ErrLeaseNotFound)
 	})
-	check(t, hold.Release())
+	testenv.Check(t, hold.Release())
 }
 
 // The etcd client deals its calls out to every endpoint that it has a connection to.
@@ -126,18 +127,18 @@ func TestAFrozenMemberStopsNothing(t *testing.T) {
 		etcd := connect(t, endpoints...)
 		for range 20 {
 			_, err := etcd.Get(t.Context(), "connected")
-			check(t, err)
+			testenv.Check(t, err)
 		}
 		links[0].Set(proxy.Silent)
 		client, name := newClient(t, etcd, sdk.WithLease(8*time.Second)), fmt.Sprint("job-", len(servers))
 		hold := take(t, client.Lock(name))
 		renewed := time.After(7 * time.Second)
 		latch, err := client.Latch(t.Context(), name, 1, time.Minute)
-		check(t, err)
-		check(t, latch.CountDown(t.Context()))
-		check(t, latch.TryAwait(t.Context(), patience))
+		testenv.Check(t, err)
+		testenv.Check(t, latch.CountDown(t.Context()))
+		testenv.Check(t, latch.TryAwait(t.Context(), patience))
 		<-renewed
-		check(t, hold.Err())
+		testenv.Check(t, hold.Err())
 		links[0].Set(proxy.Fault{})
 	}
 }
@@ -154,8 +155,8 @@ func TestAWaiterOnASlowLinkIsGrantedHoweverOftenItRenews(t *testing.T) {
 	defer cancel()
 	go func() { granted <- waiter.Lock("job").Do(ctx, func(context.Context) error { return nil }) }()
 	awaitWaiter(t, lock)
-	check(t, hold.Release())
-	check(t, <-granted)
+	testenv.Check(t, hold.Release())
+	testenv.Check(t, <-granted)
 }
 
 func TestAWaiterThatMissedAReleaseAndACompactionIsGranted(t *testing.T) {
@@ -169,19 +170,19 @@ func TestAWaiterThatMissedAReleaseAndACompactionIsGranted(t *testing.T) {
 	go func() { granted <- waiter.Lock("job").Do(t.Context(), func(context.Context) error { return nil }) }()
 	awaitWaiter(t, lock)
 	setLinks(links, proxy.Silent)
-	check(t, hold.Release())
-	check(t, cluster.Compact(t.Context()))
+	testenv.Check(t, hold.Release())
+	testenv.Check(t, cluster.Compact(t.Context()))
 	links[0].Reset()
 	setLinks(links, proxy.Fault{})
 	healed := time.Now()
-	check(t, <-granted)
+	testenv.Check(t, <-granted)
 	if took := time.Since(healed); took > patience/2 {
 		t.Errorf("the waiter was granted only at the end of its wait, after %v", took)
 	}
 }
 
 func awaitWaiter(t *testing.T, lock *sdk.Lock) {
-	eventually(t, "a waiter", func() bool {
+	testenv.Eventually(t, "a waiter", func() bool {
 		status, err := lock.Status(t.Context())
 		return err == nil && len(status.Waiters) == 1
 	})
@@ -195,7 +196,7 @@ func TestManyWaitsOnASlowLinkAreAllWatched(t *testing.T) {
 	links, endpoints := linksTo(t, cluster.Endpoints())
 	setLinks(links, proxy.Fault{Delay: 25 * time.Millisecond})
 	st, err := etcdstore.New(connect(t, endpoints...))
-	check(t, err)
+	testenv.Check(t, err)
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	var watching atomic.Int64
 	var watches sync.WaitGroup
@@ -213,5 +214,5 @@ func TestManyWaitsOnASlowLinkAreAllWatched(t *testing.T) {
 	}
 	defer watches.Wait()
 	defer cancel()
-	eventually(t, "every watch to be open at once", func() bool { return watching.Load() == names })
+	testenv.Eventually(t, "every watch to be open at once", func() bool { return watching.Load() == names })
 }

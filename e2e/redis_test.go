@@ -11,6 +11,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/coco/coco/e2e/internal/history"
+	"github.com/coco/coco/internal/testenv"
 	"github.com/coco/coco/internal/testenv/redisserver"
 	"github.com/coco/coco/redisstore"
 	"github.com/coco/coco/sdk/store"
@@ -63,8 +64,8 @@ func forgetting(name string, hit func(strike) error) fault {
 
 func redisDeployment(t *testing.T, admin *redis.Client, servers ...*redisserver.Server) *deployment {
 	st, err := redisstore.New(admin, redisstore.WithMaxLease(lease))
-	check(t, err)
-	check(t, st.Ping(t.Context()))
+	testenv.Check(t, err)
+	testenv.Check(t, st.Ping(t.Context()))
 	root := strings.TrimSuffix(admin.Keys(t.Context(), "*meta").Val()[0], "meta")
 	d := &deployment{
 		kind: "redis", args: []string{redisserver.Start(t).Address}, store: st,

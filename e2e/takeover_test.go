@@ -16,6 +16,7 @@ import (
 
 	"github.com/coco/coco/etcdstore"
 	"github.com/coco/coco/internal/embedded"
+	"github.com/coco/coco/internal/testenv"
 	"github.com/coco/coco/internal/testenv/process"
 	"github.com/coco/coco/sdk"
 )
@@ -73,22 +74,22 @@ type counter struct {
 
 func startCounter(t *testing.T, endpoint, owner, file string) counter {
 	self, err := os.Executable()
-	check(t, err)
+	testenv.Check(t, err)
 	output, input, err := os.Pipe()
-	check(t, err)
+	testenv.Check(t, err)
 	defer input.Close()
 	cmd := exec.Command(self)
 	cmd.Stdout, cmd.Stderr = input, os.Stderr
 	cmd.Env = append(os.Environ(), counterVariable+"="+endpoint+"\n"+owner+"\n"+file)
 	p, err := process.Start(cmd)
-	check(t, err)
+	testenv.Check(t, err)
 	t.Cleanup(func() { p.Kill(); _ = output.Close() })
 	return counter{p, output, bufio.NewScanner(output)}
 }
 
 func (c counter) says(t *testing.T, line string) {
 	t.Helper()
-	check(t, c.output.SetDeadline(time.Now().Add(patience)))
+	testenv.Check(t, c.output.SetDeadline(time.Now().Add(patience)))
 	if !c.said.Scan() || c.said.Text() != line {
 		t.Fatalf("got %q and %v, want %q", c.said.Text(), c.said.Err(), line)
 	}
@@ -109,15 +110,15 @@ type listing struct {
 func list[T any](t *testing.T, endpoint string) string {
 	out, err := exec.Command(program(t, "cocotop", "cmd/cocotop"),
 		"ls", "--json", "--endpoints", endpoint, "--dial-timeout", "1m", "--command-timeout", "1m").Output()
-	check(t, err)
+	testenv.Check(t, err)
 	var listed T
-	check(t, json.Unmarshal(out, &listed))
+	testenv.Check(t, json.Unmarshal(out, &listed))
 	return fmt.Sprint(listed)
 }
 
 func zeroFile(t *testing.T) string {
 	file := filepath.Join(t.TempDir(), "counter")
-	check(t, os.WriteFile(file, []byte("0"), 0o600))
+	testenv.Check(t, os.WriteFile(file, []byte("0"), 0o600))
 	return file
 }
 
@@ -132,7 +133,7 @@ func TestADeadlockOfTwoProcessesShowsAsACycle(t *testing.T) {
 	}
 	a.Tell("right")
 	b.Tell("left")
-	eventually(t, "the cycle", func() bool {
+	testenv.Eventually(t, "the cycle", func() bool {
 		cycles := list[struct {
 			Deadlocks [][]struct{ Waiter, Name, Holder string }
 		}](t, endpoint)
@@ -152,11 +153,11 @@ func TestProcessesShareACounterAndTakeOverFromAKilledHolder(t *testing.T) {
 	}
 
 	c.Tell("")
-	check(t, c.Wait())
+	testenv.Check(t, c.Wait())
 	a.Tell("counter")
 	a.says(t, "holding")
 	b.Tell("counter")
-	eventually(t, "pod-b to queue", func() bool { return list[listing](t, endpoint) == "{[{lock counter [{pod-a}] [{pod-b}]}] []}" })
+	testenv.Eventually(t, "pod-b to queue", func() bool { return list[listing](t, endpoint) == "{[{lock counter [{pod-a}] [{pod-b}]}] []}" })
 	killed := time.Now()
 	a.Kill()
 	b.says(t, "holding")

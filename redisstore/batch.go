@@ -77,7 +77,7 @@ func (l *lease) submit(w *write) error {
 	}
 	w.done = make(chan error, 1)
 	l.mu.Lock()
-	if l.calm >= lone && l.sentAt.IsZero() && len(l.pending) == 0 && !l.closed && l.shortcut.open(l.store.client) {
+	if l.calm >= lone && l.sentAt.IsZero() && len(l.pending) == 0 && !l.closed && l.shortcut.open() {
 		l.sendDirectly(w)
 	} else {
 		l.pending = append(l.pending, w)
@@ -185,6 +185,9 @@ func (l *lease) drive(wake chan struct{}) {
 			if batch := l.nextBatch(); len(batch) > 0 {
 				number := l.begin()
 				l.watchForStall()
+				if l.calm == lone-1 {
+					l.prepareShortcut()
+				}
 				l.sendPatiently(number, batch)
 			}
 		case idle && l.closed:
@@ -195,6 +198,14 @@ func (l *lease) drive(wake chan struct{}) {
 			l.mu.Lock()
 		}
 	}
+}
+
+// prepareShortcut gives up mu meanwhile. Its copy of the client has the hooks that were added since the last.
+func (l *lease) prepareShortcut() {
+	l.mu.Unlock()
+	client := shortcutClient(l.store.client)
+	l.mu.Lock()
+	l.shortcut.client = client
 }
 
 func (b *batcher) close() {

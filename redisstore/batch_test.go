@@ -4,12 +4,14 @@ import (
 	"context"
 	"errors"
 	"io"
+	"net"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/coco/coco/internal/testenv"
 	"github.com/coco/coco/internal/testenv/proxy"
 	"github.com/coco/coco/internal/testenv/redisserver"
 	"github.com/coco/coco/sdk/store"
@@ -26,26 +28,51 @@ func onShortcut(client redis.UniversalClient, act hook) {
 	}))
 }
 
+// deadlineSpy notes the latest deadline for a read.
+type deadlineSpy struct {
+	net.Conn
+	latest *atomic.Pointer[time.Time]
+}
+
+func (c deadlineSpy) SetReadDeadline(at time.Time) error {
+	if !at.IsZero() {
+		c.latest.Store(&at)
+	}
+	return c.Conn.SetReadDeadline(at)
+}
+
 func TestALoneWriteEndsWithItsContextOnASilentServer(t *testing.T) {
 	t.Parallel()
 	link := proxy.Start(t, redisserver.Start(t).Address)
-	client := connect(t, redis.UniversalOptions{Addrs: []string{link.Address}, ReadTimeout: -1, WriteTimeout: -1})
+	var readUntil atomic.Pointer[time.Time]
+	client := connect(t, redis.UniversalOptions{
+		Addrs: []string{link.Address}, ReadTimeout: -1, WriteTimeout: -1,
+		Dialer: func(ctx context.Context, network, address string) (net.Conn, error) {
+			conn, err := new(net.Dialer).DialContext(ctx, network, address)
+			return deadlineSpy{conn, &readUntil}, err
+		},
+	})
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	onShortcut(client, func(ctx context.Context, cmd redis.Cmder, send redis.ProcessHook) error {
 		link.Set(proxy.Silent)
 		cancel()
-		return send(ctx, cmd)
+		readUntil.Store(new(time.Time))
+		err := send(ctx, cmd)
+		if deadline, _ := ctx.Deadline(); readUntil.Load().After(deadline) {
+			t.Errorf("the read could go on for %v past the shortcut's deadline", readUntil.Load().Sub(deadline))
+		}
+		return err
 	})
 	l := grant(t, eagerStore(t, client), "holder", time.Hour)
 	defer time.AfterFunc(patience, func() { link.Set(proxy.Fault{}) }).Stop()
 	defer link.Set(proxy.Fault{})
 	var err error
-	eventually(t, "a write to take the shortcut", func() bool {
+	testenv.Eventually(t, "a write to take the shortcut", func() bool {
 		_, err = l.Enqueue(ctx, exclusive(job, 1), store.EnqueueOptions{})
 		return err != nil
 	})
-	fails(t, err, context.Canceled)
+	testenv.Fails(t, err, context.Canceled)
 	if client.(*redis.Client).Options().ContextTimeoutEnabled {
 		t.Error("the options of the caller's client were changed")
 	}
@@ -65,9 +92,9 @@ func TestALoneWriteWhoseReplyIsLostCountsOnce(t *testing.T) {
 		})
 		s := eagerStore(t, client)
 		l, id := grant(t, s, "holder", time.Hour), store.ClaimID(0)
-		eventually(t, "a reply to be lost", func() bool {
+		testenv.Eventually(t, "a reply to be lost", func() bool {
 			id++
-			check(t, l.Remove(t.Context(), join(t, l, exclusive(job, id))))
+			testenv.Check(t, l.Remove(t.Context(), join(t, l, exclusive(job, id))))
 			return lost.Load()
 		})
 		if queue, err := s.Queue(t.Context(), job); err != nil || len(queue.Claims) > 0 {
@@ -132,7 +159,7 @@ func TestALateCopyOfAnAttemptThatWasTurnedAwayWritesNothing(t *testing.T) {
 	holder := grant(t, s, "holder", time.Hour)
 	held := join(t, holder, exclusive(job, 1))
 	_, err := grant(t, eagerStore(t, client), "other", time.Hour).Enqueue(ctx, exclusive(job, 1), store.EnqueueOptions{IfEmpty: true})
-	check(t, errors.Join(err, holder.Remove(ctx, held), server.Admin.Do(ctx, latest...).Err()))
+	testenv.Check(t, errors.Join(err, holder.Remove(ctx, held), server.Admin.Do(ctx, latest...).Err()))
 	if queue, err := s.Queue(ctx, job); err != nil || len(queue.Claims) > 0 {
 		t.Errorf("got %v and %v, want an empty queue", queue.Claims, err)
 	}
@@ -142,10 +169,10 @@ func TestAnEnqueueIsTheFirstToMeetARestoredServer(t *testing.T) {
 	t.Parallel()
 	server := redisserver.Start(t)
 	l := grant(t, eagerStore(t, server.Admin), "remembered", time.Hour)
-	check(t, l.Remove(t.Context(), join(t, l, exclusive(job, 1))))
-	check(t, server.Admin.Save(t.Context()).Err())
+	testenv.Check(t, l.Remove(t.Context(), join(t, l, exclusive(job, 1))))
+	testenv.Check(t, server.Admin.Save(t.Context()).Err())
 	server.Kill()
-	check(t, server.Start())
+	testenv.Check(t, server.Start())
 	_, err := l.Enqueue(t.Context(), exclusive(job, 2), store.EnqueueOptions{})
-	fails(t, err, store.ErrNoLease)
+	testenv.Fails(t, err, store.ErrNoLease)
 }

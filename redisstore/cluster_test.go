@@ -6,6 +6,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/coco/coco/internal/testenv"
 	"github.com/coco/coco/internal/testenv/redisserver"
 	"github.com/coco/coco/sdk/store"
 )
@@ -27,11 +28,11 @@ func beginMove(t *testing.T, nodes []*redisserver.Server) move {
 }
 
 func (m move) set(on *redisserver.Server, state string, node *redisserver.Server) {
-	check(m.t, on.Admin.Do(m.t.Context(), "CLUSTER", "SETSLOT", m.slot, state, node.Admin.ClusterMyID(m.t.Context()).Val()).Err())
+	testenv.Check(m.t, on.Admin.Do(m.t.Context(), "CLUSTER", "SETSLOT", m.slot, state, node.Admin.ClusterMyID(m.t.Context()).Val()).Err())
 }
 
 func (m move) carry(key string) {
-	check(m.t, m.from.Admin.Do(m.t.Context(), "MIGRATE", "127.0.0.1", m.to.Number, key, 0, patience.Milliseconds(), "REPLACE").Err())
+	testenv.Check(m.t, m.from.Admin.Do(m.t.Context(), "MIGRATE", "127.0.0.1", m.to.Number, key, 0, patience.Milliseconds(), "REPLACE").Err())
 }
 
 func (m move) finish() {
@@ -46,15 +47,15 @@ func TestALatchKeepsItsCountWhileItsSlotMoves(t *testing.T) {
 	t.Parallel()
 	nodes := redisserver.StartCluster(t)
 	pod := newPod(t, eagerStore(t, connect(t, redis.UniversalOptions{Addrs: addresses(nodes...)})))
-	check(t, pod.Ping(t.Context()))
+	testenv.Check(t, pod.Ping(t.Context()))
 	m := move{}
 	for i, step := range []func(){
 		func() {}, func() { m = beginMove(t, nodes) }, func() { m.carry(root + "meta") }, func() { m.carry(root + "latch:job") }, func() { m.finish() },
 	} {
 		step()
 		latch, err := pod.Latch(t.Context(), "job", 9, time.Hour)
-		check(t, err)
-		check(t, latch.CountDown(t.Context()))
+		testenv.Check(t, err)
+		testenv.Check(t, latch.CountDown(t.Context()))
 		if left, err := latch.Count(t.Context()); left != 8-i {
 			t.Fatalf("after step %d: got the count %d and %v", i, left, err)
 		}
@@ -69,10 +70,10 @@ func TestAMoveThatIsCalledOffStrandsNoClaim(t *testing.T) {
 	kept := join(t, live, exclusive(job, 1))
 	join(t, ending, exclusive(job, 1))
 	m := beginMove(t, nodes)
-	check(t, ending.Close(t.Context(), store.Lost))
-	check(t, live.Renew(t.Context()))
+	testenv.Check(t, ending.Close(t.Context(), store.Lost))
+	testenv.Check(t, live.Renew(t.Context()))
 	for _, node := range []*redisserver.Server{m.from, m.to} {
-		check(t, node.Admin.Do(t.Context(), "CLUSTER", "SETSLOT", m.slot, "STABLE").Err())
+		testenv.Check(t, node.Admin.Do(t.Context(), "CLUSTER", "SETSLOT", m.slot, "STABLE").Err())
 	}
 	if queue, err := s.Queue(t.Context(), job); len(queue.Claims) != 1 || queue.Claims[0].Token != kept.Token {
 		t.Errorf("got %+v and %v", queue, err)

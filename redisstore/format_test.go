@@ -12,6 +12,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/coco/coco/internal/testenv"
 	"github.com/coco/coco/internal/testenv/redisserver"
 	"github.com/coco/coco/sdk/store"
 )
@@ -31,7 +32,7 @@ func dump(t *testing.T, client *redis.Client) (lines []string) {
 	ctx := t.Context()
 	add := func(words ...string) {
 		line, err := json.Marshal(words)
-		check(t, err)
+		testenv.Check(t, err)
 		lines = append(lines, string(line))
 	}
 	for _, key := range client.Keys(ctx, "*").Val() {
@@ -56,7 +57,7 @@ func dump(t *testing.T, client *redis.Client) (lines []string) {
 
 func goldenLines(t *testing.T) []string {
 	text, err := os.ReadFile(golden)
-	check(t, err)
+	testenv.Check(t, err)
 	return strings.Split(strings.TrimSpace(string(text)), "\n")
 }
 
@@ -68,15 +69,15 @@ func TestTheStoreWritesFormatVersion1(t *testing.T) {
 	first := join(t, live, store.Claim{Resource: orderLock, ID: 1, Weight: 1, Limit: 1, Since: time.Now(), Note: "job 42", Value: "v"})
 	under := join(t, live, store.Claim{Resource: report, ID: 2, Weight: 2, Limit: 3, Since: time.Now(), Under: first.Ref()})
 	join(t, lost, exclusive(orderLock, 1))
-	check(t, lost.Close(ctx, store.Lost))
-	check(t, live.RecordRun(ctx, under, "2027:01", time.Hour))
-	check(t, s.Evict(ctx, first, "stuck", false))
+	testenv.Check(t, lost.Close(ctx, store.Lost))
+	testenv.Check(t, live.RecordRun(ctx, under, "2027:01", time.Hour))
+	testenv.Check(t, s.Evict(ctx, first, "stuck", false))
 	latch, err := s.CreateLatch(ctx, "parts", 3, time.Hour)
-	check(t, err)
+	testenv.Check(t, err)
 	_, err = s.CountDown(ctx, latch, "eu 1")
-	check(t, err)
+	testenv.Check(t, err)
 	_, err = s.FailLatch(ctx, latch, "disk full")
-	check(t, err)
+	testenv.Check(t, err)
 
 	shape := func(lines []string) string {
 		for i := range lines {
@@ -95,17 +96,17 @@ func TestTheStoreReadsFormatVersion1(t *testing.T) {
 	server, ctx := redisserver.Start(t), t.Context()
 	for _, line := range goldenLines(t) {
 		var command []any
-		check(t, json.Unmarshal([]byte(line), &command))
-		check(t, server.Admin.Do(ctx, command...).Err())
+		testenv.Check(t, json.Unmarshal([]byte(line), &command))
+		testenv.Check(t, server.Admin.Do(ctx, command...).Err())
 	}
 	s := eagerStore(t, server.Admin)
 	u := firstPicture(t, s)
 	slices.SortFunc(u.Claims.Put, func(a, b store.Claim) int { return int(a.ID - b.ID) })
 	first, under, loss, latch, eviction := u.Claims.Put[0], u.Claims.Put[1], u.Losses.Put[0], u.Latches.Put[0], u.Evictions.Put[0]
 	parts, err := s.LatchParts(ctx, latch, 10)
-	check(t, err)
+	testenv.Check(t, err)
 	done, err := s.RunDone(ctx, "report", "2027:01")
-	check(t, err)
+	testenv.Check(t, err)
 	got := fmt.Sprintln(u.Leases.Put[0].Owner.Name, u.Leases.Put[0].TTL, first.Resource, first.Note, first.Value,
 		under.Weight, under.Limit, under.Under == first.Ref(), loss.Owner.Name, len(loss.Held), loss.Awaited[0].Resource,
 		latch.Count, latch.Remaining, latch.Cause, parts, eviction.Reason, eviction.Token == first.Token, done)

@@ -2,15 +2,13 @@ package redisstore_test
 
 import (
 	"context"
-	"errors"
 	"log/slog"
-	"strings"
 	"testing"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/coco/coco/internal/testenv/redisserver"
+	"github.com/coco/coco/internal/testenv"
 	"github.com/coco/coco/redisstore"
 	"github.com/coco/coco/sdk"
 	"github.com/coco/coco/sdk/store"
@@ -25,30 +23,10 @@ const (
 
 var job = store.Resource{Kind: store.KindLock, Name: "job"}
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-// fails checks an error's kind, and that its message has these words.
-func fails(t *testing.T, err, kind error, words ...string) {
-	t.Helper()
-	if !errors.Is(err, kind) {
-		t.Fatalf("got %v, want %v", err, kind)
-	}
-	for _, word := range words {
-		if !strings.Contains(err.Error(), word) {
-			t.Errorf("the error does not say %q: %v", word, err)
-		}
-	}
-}
-
 func newStore(t *testing.T, client redis.UniversalClient, opts ...redisstore.Option) *redisstore.Store {
 	t.Helper()
 	s, err := redisstore.New(client, opts...)
-	check(t, err)
+	testenv.Check(t, err)
 	return s
 }
 
@@ -61,7 +39,7 @@ func eagerStore(t *testing.T, client redis.UniversalClient) *redisstore.Store {
 func newPod(t *testing.T, s store.Store, opts ...sdk.Option) *sdk.Client {
 	t.Helper()
 	pod, err := sdk.New(s, append(opts, sdk.WithLogger(slog.New(slog.DiscardHandler)))...)
-	check(t, err)
+	testenv.Check(t, err)
 	t.Cleanup(func() { _ = pod.Close() })
 	return pod
 }
@@ -69,7 +47,7 @@ func newPod(t *testing.T, s store.Store, opts ...sdk.Option) *sdk.Client {
 func take(t *testing.T, lock *sdk.Lock) *sdk.Hold {
 	t.Helper()
 	hold, err := lock.TryAcquire(t.Context(), patience)
-	check(t, err)
+	testenv.Check(t, err)
 	t.Cleanup(func() { _ = hold.Release() })
 	return hold
 }
@@ -81,24 +59,19 @@ func attempt(t *testing.T, lock *sdk.Lock) error {
 func grant(t *testing.T, s store.Store, owner string, ttl time.Duration) store.Lease {
 	t.Helper()
 	l, err := s.Grant(t.Context(), store.Owner{Name: owner}, ttl)
-	check(t, err)
-	t.Cleanup(func() { check(t, l.Close(t.Context(), store.Abandoned)) })
+	testenv.Check(t, err)
+	t.Cleanup(func() { testenv.Check(t, l.Close(t.Context(), store.Abandoned)) })
 	return l
 }
 
 func join(t *testing.T, l store.Lease, c store.Claim) store.Claim {
 	t.Helper()
 	placed, err := l.Enqueue(t.Context(), c, store.EnqueueOptions{})
-	check(t, err)
+	testenv.Check(t, err)
 	c.Lease, c.Key, c.Token = l.ID(), placed.Key, placed.Token
 	return c
 }
 
 func exclusive(r store.Resource, id store.ClaimID) store.Claim {
 	return store.Claim{Resource: r, ID: id, Weight: 1, Limit: 1}
-}
-
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	check(t, redisserver.Await(what, holds))
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/coco/coco/internal/testenv"
 	"github.com/coco/coco/internal/testenv/redisserver"
 	"github.com/coco/coco/internal/watch"
 	"github.com/coco/coco/sdk/store"
@@ -33,7 +34,7 @@ func TestHealth(t *testing.T) {
 	server := redisserver.Start(t)
 	troubles := func() string {
 		findings, err := eagerStore(t, server.Admin).Health(t.Context())
-		check(t, err)
+		testenv.Check(t, err)
 		found := map[string]store.Severity{}
 		for _, f := range findings {
 			if f.Severity != store.Healthy && f.Remedy != "" {
@@ -45,7 +46,7 @@ func TestHealth(t *testing.T) {
 	if got, want := troubles(), fmt.Sprint(map[string]store.Severity{"restart": store.Warning}); got != want {
 		t.Errorf("on a new server: got %s, want %s", got, want)
 	}
-	check(t, server.Admin.Do(t.Context(), "CONFIG", "SET", "maxmemory", "1", "maxmemory-policy", "allkeys-lru").Err())
+	testenv.Check(t, server.Admin.Do(t.Context(), "CONFIG", "SET", "maxmemory", "1", "maxmemory-policy", "allkeys-lru").Err())
 	if got, want := troubles(), fmt.Sprint(map[string]store.Severity{"restart": store.Warning, "eviction": store.Failure, "memory": store.Failure}); got != want {
 		t.Errorf("on a full cache: got %s, want %s", got, want)
 	}
@@ -57,15 +58,15 @@ func TestInspectionSeesOnlyItsOwnDatabaseAndFindsWhatBlocksAWaiter(t *testing.T)
 	s, other := eagerStore(t, server.Admin), eagerStore(t, connect(t, redis.UniversalOptions{Addrs: addresses(server), DB: 1}))
 	watcher := watch.Start(s, watch.Options{})
 	defer watcher.Stop()
-	check(t, watcher.Recalled(t.Context()))
+	testenv.Check(t, watcher.Recalled(t.Context()))
 	join(t, grant(t, other, "staging", time.Hour), exclusive(report, 1))
 	join(t, grant(t, s, "production", time.Hour), exclusive(orderLock, 1))
-	eventually(t, "the claim", func() bool { return watcher.Snapshot().Resource(orderLock) != nil })
+	testenv.Eventually(t, "the claim", func() bool { return watcher.Snapshot().Resource(orderLock) != nil })
 	if picture := watcher.Snapshot(); len(picture.Resources) != 1 || len(picture.Clients) != 1 {
 		t.Errorf("got %d resources and %d clients, want one of each", len(picture.Resources), len(picture.Clients))
 	}
 
-	check(t, server.Admin.RPush(t.Context(), root+"queue:lock:job", "not a claim").Err())
+	testenv.Check(t, server.Admin.RPush(t.Context(), root+"queue:lock:job", "not a claim").Err())
 	join(t, grant(t, s, "waiter", time.Hour), exclusive(job, 1))
-	eventually(t, "the record", func() bool { return watcher.Snapshot().Unreadable == 1 && watcher.Snapshot().Waiters == 1 })
+	testenv.Eventually(t, "the record", func() bool { return watcher.Snapshot().Unreadable == 1 && watcher.Snapshot().Waiters == 1 })
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/coco/coco/internal/testenv"
 	"github.com/coco/coco/internal/testenv/proxy"
 	"github.com/coco/coco/internal/testenv/redisserver"
 	"github.com/coco/coco/redisstore"
@@ -36,7 +37,7 @@ func TestNewRefusesBadArguments(t *testing.T) {
 		{client, redisstore.WithMaxLease(0), "WithMaxLease"},
 	} {
 		_, err := redisstore.New(c.client, c.option)
-		fails(t, err, sdk.ErrInvalidArgument, c.says)
+		testenv.Fails(t, err, sdk.ErrInvalidArgument, c.says)
 	}
 }
 
@@ -44,15 +45,15 @@ func TestDefaultsRefuseWhatIsUnsafe(t *testing.T) {
 	t.Parallel()
 	server := redisserver.Start(t)
 	pod := newPod(t, newStore(t, server.Admin))
-	check(t, pod.Ping(t.Context()))
-	fails(t, attempt(t, pod.Lock("job")), sdk.ErrUnavailable, "nothing is granted for ", "s more", "WithoutRestartWait")
-	fails(t, attempt(t, pod.Lock("job", sdk.WithLease(time.Minute))), sdk.ErrUnavailable, "WithMaxLease")
+	testenv.Check(t, pod.Ping(t.Context()))
+	testenv.Fails(t, attempt(t, pod.Lock("job")), sdk.ErrUnavailable, "nothing is granted for ", "s more", "WithoutRestartWait")
+	testenv.Fails(t, attempt(t, pod.Lock("job", sdk.WithLease(time.Minute))), sdk.ErrUnavailable, "WithMaxLease")
 
-	check(t, server.Admin.ConfigSet(t.Context(), "maxmemory-policy", "volatile-lru").Err())
+	testenv.Check(t, server.Admin.ConfigSet(t.Context(), "maxmemory-policy", "volatile-lru").Err())
 	pod = newPod(t, eagerStore(t, server.Admin), sdk.WithWait(sdk.Forever))
 	_, errLatch := pod.Latch(t.Context(), "job", 1, time.Minute)
 	for _, err := range []error{pod.Ping(t.Context()), attempt(t, pod.Lock("job")), errLatch} {
-		fails(t, err, sdk.ErrUnavailable, "maxmemory-policy is volatile-lru", "noeviction")
+		testenv.Fails(t, err, sdk.ErrUnavailable, "maxmemory-policy is volatile-lru", "noeviction")
 	}
 }
 
@@ -61,24 +62,24 @@ func TestRefusalsComeAtOnce(t *testing.T) {
 	server := redisserver.Start(t, "user mute on >word ~* +@all resetchannels", "user elsewhere on >word ~other:* &* +@all",
 		"user service on >word ~coco:lock:* &coco:lock:* +@all -@dangerous +info")
 	service := connect(t, redis.UniversalOptions{Addrs: addresses(server), Username: "service", Password: "word"})
-	check(t, take(t, newPod(t, eagerStore(t, service)).Lock("job")).Release())
+	testenv.Check(t, take(t, newPod(t, eagerStore(t, service)).Lock("job")).Release())
 	for user, says := range map[string]string{"mute": "publish", "elsewhere": "NOPERM", "nobody": "WRONGPASS"} {
 		client := connect(t, redis.UniversalOptions{Addrs: addresses(server), Username: user, Password: "word"})
-		fails(t, attempt(t, newPod(t, eagerStore(t, client), sdk.WithWait(sdk.Forever)).Lock("job")), sdk.ErrUnavailable, says)
+		testenv.Fails(t, attempt(t, newPod(t, eagerStore(t, client), sdk.WithWait(sdk.Forever)).Lock("job")), sdk.ErrUnavailable, says)
 	}
-	check(t, server.Admin.HSet(t.Context(), root+"meta", "v", 2).Err())
-	fails(t, newPod(t, eagerStore(t, server.Admin)).Ping(t.Context()), sdk.ErrUnavailable, "format version 2")
+	testenv.Check(t, server.Admin.HSet(t.Context(), root+"meta", "v", 2).Err())
+	testenv.Fails(t, newPod(t, eagerStore(t, server.Admin)).Ping(t.Context()), sdk.ErrUnavailable, "format version 2")
 }
 
 // Each way of forgetting returns a client and the loss of memory itself, which follows mark.
 var amnesias = map[string]func(*testing.T) (client redis.UniversalClient, mark, forget func()){
 	"a restart with no data": func(t *testing.T) (redis.UniversalClient, func(), func()) {
 		server := redisserver.Start(t)
-		return server.Admin, func() {}, func() { server.Kill(); check(t, server.Start()) }
+		return server.Admin, func() {}, func() { server.Kill(); testenv.Check(t, server.Start()) }
 	},
 	"a restart from an old snapshot": func(t *testing.T) (redis.UniversalClient, func(), func()) {
 		server := redisserver.Start(t)
-		return server.Admin, func() { check(t, server.Admin.Save(t.Context()).Err()) }, func() { server.Kill(); check(t, server.Start()) }
+		return server.Admin, func() { testenv.Check(t, server.Admin.Save(t.Context()).Err()) }, func() { server.Kill(); testenv.Check(t, server.Start()) }
 	},
 	"a switch to an empty standby": func(t *testing.T) (redis.UniversalClient, func(), func()) {
 		server, standby := redisserver.Start(t), redisserver.Start(t)
@@ -91,12 +92,12 @@ var amnesias = map[string]func(*testing.T) (client redis.UniversalClient, mark, 
 	},
 	"FLUSHALL": func(t *testing.T) (redis.UniversalClient, func(), func()) {
 		server := redisserver.Start(t)
-		return server.Admin, func() {}, func() { check(t, server.Admin.FlushAll(t.Context()).Err()) }
+		return server.Admin, func() {}, func() { testenv.Check(t, server.Admin.FlushAll(t.Context()).Err()) }
 	},
 	"a Sentinel failover": func(t *testing.T) (redis.UniversalClient, func(), func()) {
 		pair := redisserver.StartPair(t)
 		client := connect(t, redis.UniversalOptions{Addrs: addresses(pair.Sentinel), MasterName: redisserver.MasterName})
-		return client, func() {}, func() { check(t, pair.FailOver()) }
+		return client, func() {}, func() { testenv.Check(t, pair.FailOver()) }
 	},
 	"a Cluster slot that moves": func(t *testing.T) (redis.UniversalClient, func(), func()) {
 		nodes := redisserver.StartCluster(t)
@@ -113,7 +114,7 @@ func TestNobodyEntersUntilAForgottenHolderMustHaveBeenTold(t *testing.T) {
 			client, mark, forget := start(t)
 			// The successor's lease is older than the forgotten claim, and may be remembered.
 			successor := newPod(t, newStore(t, client, redisstore.WithMaxLease(lease)), sdk.WithLease(lease))
-			check(t, take(t, successor.Lock("job")).Release())
+			testenv.Check(t, take(t, successor.Lock("job")).Release())
 			mark()
 			granted := time.Now()
 			holder := grant(t, eagerStore(t, client), "cut off", lease)
@@ -127,7 +128,7 @@ func TestNobodyEntersUntilAForgottenHolderMustHaveBeenTold(t *testing.T) {
 			if next.Token() <= forgotten.Token {
 				t.Errorf("the token %d follows %d", next.Token(), forgotten.Token)
 			}
-			fails(t, holder.Renew(t.Context()), store.ErrNoLease)
+			testenv.Fails(t, holder.Renew(t.Context()), store.ErrNoLease)
 		})
 	}
 }
@@ -136,10 +137,10 @@ func TestAFirstReplicaCostsNoHoldEvenOnAFullServer(t *testing.T) {
 	t.Parallel()
 	server := redisserver.Start(t)
 	holder := grant(t, eagerStore(t, server.Admin), "holder", time.Hour)
-	check(t, server.Admin.ConfigSet(t.Context(), "maxmemory", "1").Err())
+	testenv.Check(t, server.Admin.ConfigSet(t.Context(), "maxmemory", "1").Err())
 	replica := redisserver.Start(t, fmt.Sprint("replicaof 127.0.0.1 ", server.Number))
-	eventually(t, "the replica", func() bool { return replica.Says("master_link_status:up", "INFO", "replication") })
-	check(t, holder.Renew(t.Context()))
+	testenv.Eventually(t, "the replica", func() bool { return replica.Says("master_link_status:up", "INFO", "replication") })
+	testenv.Check(t, holder.Renew(t.Context()))
 	if _, err := eagerStore(t, replica.Admin).Queue(t.Context(), job); !strings.Contains(fmt.Sprint(err), "READONLY") {
 		t.Errorf("a replica answered a read with %v", err)
 	}
@@ -151,13 +152,13 @@ func TestAFullServerRefusesAcquisitionsAndKeepsAndReleasesHolds(t *testing.T) {
 	s := eagerStore(t, server.Admin)
 	pod, other := newPod(t, s, sdk.WithWait(sdk.Forever)), grant(t, s, "other", time.Hour)
 	hold := take(t, pod.Lock("job"))
-	check(t, server.Admin.ConfigSet(t.Context(), "maxmemory", "1").Err())
-	fails(t, attempt(t, pod.Lock("new")), sdk.ErrUnavailable, "maxmemory")
-	check(t, other.Renew(t.Context()))
-	check(t, hold.Release())
-	check(t, other.Close(t.Context(), store.Lost))
-	check(t, server.Admin.ConfigSet(t.Context(), "maxmemory", "0").Err())
-	check(t, attempt(t, pod.Lock("job")))
+	testenv.Check(t, server.Admin.ConfigSet(t.Context(), "maxmemory", "1").Err())
+	testenv.Fails(t, attempt(t, pod.Lock("new")), sdk.ErrUnavailable, "maxmemory")
+	testenv.Check(t, other.Renew(t.Context()))
+	testenv.Check(t, hold.Release())
+	testenv.Check(t, other.Close(t.Context(), store.Lost))
+	testenv.Check(t, server.Admin.ConfigSet(t.Context(), "maxmemory", "0").Err())
+	testenv.Check(t, attempt(t, pod.Lock("job")))
 }
 
 func TestCallsReturnOnTimeThoughTheRedisClientHasNoTimeouts(t *testing.T) {
@@ -171,9 +172,9 @@ func TestCallsReturnOnTimeThoughTheRedisClientHasNoTimeouts(t *testing.T) {
 	defer link.Set(proxy.Fault{})
 	ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
 	defer cancel()
-	fails(t, pod.Ping(ctx), sdk.ErrInterrupted)
-	fails(t, attempt(t, pod.Lock("job")), sdk.ErrUnavailable)
-	fails(t, hold.Release(), sdk.ErrUnavailable)
+	testenv.Fails(t, pod.Ping(ctx), sdk.ErrInterrupted)
+	testenv.Fails(t, attempt(t, pod.Lock("job")), sdk.ErrUnavailable)
+	testenv.Fails(t, hold.Release(), sdk.ErrUnavailable)
 }
 
 func TestEveryScriptMayRunTwice(t *testing.T) {
@@ -189,17 +190,17 @@ func TestEveryScriptMayRunTwice(t *testing.T) {
 	pod := newPod(t, eagerStore(t, client))
 	for range 2 {
 		hold, err := pod.Semaphore("job", 1).TryAcquire(t.Context(), 0)
-		check(t, err)
-		check(t, hold.Release())
+		testenv.Check(t, err)
+		testenv.Check(t, hold.Release())
 	}
 	latch, err := pod.Latch(t.Context(), "job", 3, time.Minute)
-	check(t, err)
-	check(t, latch.CountDown(t.Context()))
+	testenv.Check(t, err)
+	testenv.Check(t, latch.CountDown(t.Context()))
 	if left, err := latch.Count(t.Context()); left != 2 {
 		t.Errorf("got the count %d and %v, want 2", left, err)
 	}
-	check(t, latch.Delete(t.Context()))
-	check(t, pod.Close())
+	testenv.Check(t, latch.Delete(t.Context()))
+	testenv.Check(t, pod.Close())
 	for _, key := range server.Admin.Keys(t.Context(), "*").Val() {
 		if ttl := server.Admin.TTL(t.Context(), key).Val(); key != root+"meta" && (ttl == -1 || ttl > time.Minute) {
 			t.Errorf("left in Redis: %q", key)
@@ -221,16 +222,16 @@ func TestALateCopyBringsNothingBack(t *testing.T) {
 	s := eagerStore(t, client)
 	l := grant(t, s, "closed", time.Hour)
 	latch, err := s.CreateLatch(ctx, "job", 1, time.Hour)
-	check(t, err)
+	testenv.Check(t, err)
 	creations := copies
-	check(t, l.Close(ctx, store.Clean))
-	check(t, s.DeleteLatch(ctx, latch))
+	testenv.Check(t, l.Close(ctx, store.Clean))
+	testenv.Check(t, s.DeleteLatch(ctx, latch))
 	for _, late := range creations {
 		server.Admin.Do(ctx, late...)
 	}
-	fails(t, l.Renew(ctx), store.ErrNoLease)
+	testenv.Fails(t, l.Renew(ctx), store.ErrNoLease)
 	_, err = s.ReadLatch(ctx, "job")
-	fails(t, err, store.ErrNoLatch)
+	testenv.Fails(t, err, store.ErrNoLatch)
 }
 
 func TestAHolderHearsOfARestartWithoutARenewal(t *testing.T) {
@@ -238,8 +239,8 @@ func TestAHolderHearsOfARestartWithoutARenewal(t *testing.T) {
 	server := redisserver.Start(t)
 	hold := take(t, newPod(t, eagerStore(t, server.Admin), sdk.WithLease(time.Hour), sdk.WithWatchdogInterval(time.Hour)).Lock("job"))
 	server.Kill()
-	check(t, server.Start())
-	eventually(t, "the holder to be told", func() bool { return hold.Context().Err() != nil })
+	testenv.Check(t, server.Start())
+	testenv.Eventually(t, "the holder to be told", func() bool { return hold.Context().Err() != nil })
 }
 
 // The first claim is written with no message, as if that were lost.
@@ -263,9 +264,9 @@ func TestAWatchNeverShowsAClaimWithoutThoseAheadOfIt(t *testing.T) {
 	<-started
 	l := grant(t, s, "holder", time.Hour)
 	unannounced := fmt.Sprintf("1 %d 1 1 1 0 0 0 8 0 lock:job", l.ID())
-	check(t, server.Admin.RPush(t.Context(), root+"queue:lock:job", unannounced).Err())
+	testenv.Check(t, server.Admin.RPush(t.Context(), root+"queue:lock:job", unannounced).Err())
 	join(t, l, exclusive(job, 2))
-	eventually(t, "the second claim", joined.Load)
+	testenv.Eventually(t, "the second claim", joined.Load)
 	if alone.Load() {
 		t.Error("the second claim was reported without the first")
 	}
@@ -276,16 +277,16 @@ func TestForeignDataBlocksOnlyItsOwnQueue(t *testing.T) {
 	server := redisserver.Start(t)
 	s := eagerStore(t, server.Admin)
 	pod := newPod(t, s)
-	check(t, server.Admin.Set(t.Context(), root+"queue:lock:string", "x", 0).Err())
-	check(t, server.Admin.RPush(t.Context(), root+"queue:lock:job", "not a claim").Err())
-	fails(t, attempt(t, pod.Lock("string", sdk.WithWait(sdk.Forever))), sdk.ErrUnavailable, "WRONGTYPE")
-	fails(t, attempt(t, pod.Lock("job", sdk.WithWait(50*time.Millisecond))), sdk.ErrTimeout, "cannot be read")
-	check(t, attempt(t, pod.Lock("other")))
+	testenv.Check(t, server.Admin.Set(t.Context(), root+"queue:lock:string", "x", 0).Err())
+	testenv.Check(t, server.Admin.RPush(t.Context(), root+"queue:lock:job", "not a claim").Err())
+	testenv.Fails(t, attempt(t, pod.Lock("string", sdk.WithWait(sdk.Forever))), sdk.ErrUnavailable, "WRONGTYPE")
+	testenv.Fails(t, attempt(t, pod.Lock("job", sdk.WithWait(50*time.Millisecond))), sdk.ErrTimeout, "cannot be read")
+	testenv.Check(t, attempt(t, pod.Lock("other")))
 
 	queue, err := s.Queue(t.Context(), job)
-	check(t, err)
-	check(t, s.Evict(t.Context(), queue.Claims[0], "junk", true))
-	check(t, take(t, pod.Lock("job")).Release())
+	testenv.Check(t, err)
+	testenv.Check(t, s.Evict(t.Context(), queue.Claims[0], "junk", true))
+	testenv.Check(t, take(t, pod.Lock("job")).Release())
 }
 
 func TestAClaimWhoseLeaseWasDeletedBlocksNobody(t *testing.T) {
@@ -294,7 +295,7 @@ func TestAClaimWhoseLeaseWasDeletedBlocksNobody(t *testing.T) {
 	s := eagerStore(t, server.Admin)
 	l := grant(t, s, "holder", time.Hour)
 	join(t, l, exclusive(job, 1))
-	check(t, server.Admin.Del(t.Context(), fmt.Sprintf("%sclaims:%d", root, l.ID())).Err())
-	fails(t, l.Renew(t.Context()), store.ErrNoLease)
+	testenv.Check(t, server.Admin.Del(t.Context(), fmt.Sprintf("%sclaims:%d", root, l.ID())).Err())
+	testenv.Fails(t, l.Renew(t.Context()), store.ErrNoLease)
 	take(t, newPod(t, s).Lock("job"))
 }

@@ -7,7 +7,7 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
-// shortcutTime is the longest that a caller can be kept from seeing that its context has ended.
+// shortcutTime is about the longest that a caller is kept from seeing that its context has ended.
 const shortcutTime = 40 * time.Millisecond
 
 // shortcut lets a caller talk to Redis on its own goroutine. The client shares the pool and the hooks of
@@ -21,30 +21,38 @@ type shortcut struct {
 	renewAt time.Time
 }
 
-// open readies the shortcut for one write, if this client can be held to a deadline.
-func (s *shortcut) open(client redis.UniversalClient) bool {
-	now := time.Now()
-	if now.Before(s.renewAt) {
-		return true
+// open readies the shortcut for one write, if it has a client.
+func (s *shortcut) open() bool {
+	if now := time.Now(); s.client != nil && !now.Before(s.renewAt) {
+		if s.cancel != nil {
+			s.cancel()
+		}
+		s.ctx, s.cancel = context.WithDeadline(context.Background(), now.Add(shortcutTime))
+		s.renewAt = now.Add(shortcutTime / 2)
 	}
-	single, ok := client.(*redis.Client)
-	if !ok || !keepsDeadlines(single.Options()) {
-		return false
-	}
-	if s.cancel != nil {
-		s.cancel()
-	}
-	// The copy has options of its own. Its time-out is no use as the bound: it counts from a coarse
-	// clock, and the server can relax it.
-	s.client = single.WithTimeout(time.Second)
-	s.client.Options().ContextTimeoutEnabled = true
-	s.ctx, s.cancel = context.WithDeadline(context.Background(), now.Add(shortcutTime))
-	s.renewAt = now.Add(shortcutTime / 2)
-	return true
+	return s.client != nil
 }
 
-// keepsDeadlines is false if the client must set none on its sockets, or calls out with no context.
+// shortcutClient returns nil unless client can be held to a deadline. It may wait for a connection's handshake.
+func shortcutClient(client redis.UniversalClient) *redis.Client {
+	single, ok := client.(*redis.Client)
+	if !ok || !keepsDeadlines(single.Options()) {
+		return nil
+	}
+	// The copy's time-out is no use as the bound: it counts from a coarse clock, and the server can relax it.
+	copied := single.WithTimeout(time.Second)
+	// go-redis does not promise that a copy's options are its own, nor that they can be changed.
+	if copied.Options() == single.Options() {
+		return nil
+	}
+	if copied.Options().ContextTimeoutEnabled = true; !copied.Options().ContextTimeoutEnabled {
+		return nil
+	}
+	return copied
+}
+
+// keepsDeadlines is false if the client must set none on its sockets, or calls out for a connection.
 func keepsDeadlines(o *redis.Options) bool {
 	return o.ReadTimeout >= 0 && o.WriteTimeout >= 0 &&
-		o.Limiter == nil && o.CredentialsProvider == nil && o.StreamingCredentialsProvider == nil
+		o.Limiter == nil && o.CredentialsProvider == nil && o.CredentialsProviderContext == nil && o.StreamingCredentialsProvider == nil
 }

@@ -66,7 +66,7 @@ func TestPrometheusScrapesTheExporterAndAProgram(t *testing.T) {
 		`coco_cluster_lost_leases == 1`, `coco_cluster_lost_holds{group="other"} == 1`, `coco_cluster_stale == 0`,
 		`coco_acquisitions_total{outcome="ok"} == 1`, `coco_hold_seconds_count == 1`,
 	} {
-		testenv.Check(t, testenv.Await("Prometheus to have "+query, func() bool {
+		testenv.Eventually(t, "Prometheus to have "+query, func() bool {
 			time.Sleep(100 * time.Millisecond)
 			response, err := http.Get("http://" + address + "/api/v1/query?query=" + url.QueryEscape(query))
 			if err != nil {
@@ -75,6 +75,6 @@ func TestPrometheusScrapesTheExporterAndAProgram(t *testing.T) {
 			defer response.Body.Close()
 			var answer struct{ Data struct{ Result []struct{} } }
 			return json.NewDecoder(response.Body).Decode(&answer) == nil && len(answer.Data.Result) == 1
-		}))
+		})
 	}
 }

@@ -97,7 +97,7 @@ func (p *pods) start(owner string, r store.Resource, run func(*sdk.Client) (*sdk
 			_ = c.hold.Release()
 		}
 	})
-	testenv.Check(p.t, testenv.Await(owner+" to queue for "+r.String(), func() bool { return claims() > before }))
+	testenv.Eventually(p.t, owner+" to queue for "+r.String(), func() bool { return claims() > before })
 }
 
 func (p *pods) ask(ctx context.Context, owner, resource string, opts ...sdk.Option) {

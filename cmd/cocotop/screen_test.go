@@ -108,7 +108,7 @@ func TestTheScreenIsStaleWhileItsMemberIsCutOff(t *testing.T) {
 
 	mend := cluster.Members[0].Isolate()
 	s.shows("STALE", "before")
-	testenv.Check(t, testenv.Await("a leader of the other members", func() bool { return p.store.Ping(t.Context()) == nil }))
+	testenv.Eventually(t, "a leader of the other members", func() bool { return p.store.Ping(t.Context()) == nil })
 	testenv.Check(t, p.granted("pod-a", "before").Release())
 	p.ask(t.Context(), "pod-b", "after")
 	p.compact()

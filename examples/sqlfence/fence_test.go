@@ -47,7 +47,7 @@ func startPostgres(t *testing.T) *sql.DB {
 	db, err := sql.Open("pgx", "postgres://test@"+port.Address+"/postgres")
 	testenv.Check(t, err)
 	t.Cleanup(func() { _ = db.Close() })
-	testenv.Check(t, testenv.Await("PostgreSQL", func() bool { return db.Ping() == nil }))
+	testenv.Eventually(t, "PostgreSQL", func() bool { return db.Ping() == nil })
 	return db
 }
 
@@ -86,9 +86,9 @@ func TestAHolderThatWasNotToldLosesNobodysUpdate(t *testing.T) {
 		fresh, err := coco.Lock("stock").Acquire(ctx)
 		testenv.Check(t, err)
 		go func() { next <- errors.Join(add(fresh.Token(), func() {}), fresh.Release()) }()
-		testenv.Check(t, testenv.Await("the next holder's transaction to block", func() bool {
+		testenv.Eventually(t, "the next holder's transaction to block", func() bool {
 			return db.QueryRow(`SELECT pid FROM pg_locks WHERE NOT granted`).Scan(new(int)) == nil
-		}))
+		})
 	}))
 	testenv.Check(t, <-next)
 	itemsAre(2)

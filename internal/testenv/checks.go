@@ -2,6 +2,7 @@ package testenv
 
 import (
 	"errors"
+	"strings"
 	"testing"
 	"time"
 )
@@ -15,6 +16,25 @@ func Check(tb testing.TB, err error) {
 	if err != nil {
 		tb.Fatal(err)
 	}
+}
+
+// Fails checks an error's kind, and that its message has these words.
+func Fails(tb testing.TB, err, kind error, words ...string) {
+	tb.Helper()
+	if !errors.Is(err, kind) {
+		tb.Fatalf("got %v, want %v", err, kind)
+	}
+	for _, word := range words {
+		if !strings.Contains(err.Error(), word) {
+			tb.Errorf("the error does not say %q: %v", word, err)
+		}
+	}
+}
+
+// Eventually ends the test if [Await] fails.
+func Eventually(tb testing.TB, what string, holds func() bool) {
+	tb.Helper()
+	Check(tb, Await(what, holds))
 }
 
 // Await returns once holds does, or with an error after [Patience].

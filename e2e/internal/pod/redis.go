@@ -15,6 +15,9 @@ import (
 	"github.com/coco/coco/sdk/store"
 )
 
+// bufferSize is small, so that the number of pooled connections does not hide or mimic a leak.
+const bufferSize = 2048
+
 type redisStore struct {
 	*redisstore.Store
 	*mischief
@@ -30,7 +33,7 @@ func openRedis(links, args []string, m *mischief) (backend, error) {
 	logging.Disable()
 	first, _, _ := strings.Cut(links[0], "=")
 	client := redis.NewUniversalClient(&redis.UniversalOptions{
-		Addrs: []string{first}, MasterName: strings.Join(args[1:], ""),
+		Addrs: []string{first}, MasterName: strings.Join(args[1:], ""), ReadBufferSize: bufferSize, WriteBufferSize: bufferSize,
 		Dialer: func(ctx context.Context, network, address string) (net.Conn, error) {
 			link := links[slices.IndexFunc(links, func(link string) bool { return strings.HasPrefix(link, address+"=") })]
 			return new(net.Dialer).DialContext(ctx, network, strings.TrimPrefix(link, address+"="))
@@ -38,7 +41,8 @@ func openRedis(links, args []string, m *mischief) (backend, error) {
 	})
 	client.AddHook(m)
 	st, err := redisstore.New(client, redisstore.WithMaxLease(m.lease))
-	return backend{redisStore{st, m}, tokenRegisters{redis.NewClient(&redis.Options{Addr: args[0], MaxRetries: -1})}.open}, err
+	registers := redis.NewClient(&redis.Options{Addr: args[0], MaxRetries: -1, ReadBufferSize: bufferSize, WriteBufferSize: bufferSize})
+	return backend{redisStore{st, m}, tokenRegisters{registers}.open}, err
 }
 
 func (*mischief) DialHook(next redis.DialHook) redis.DialHook { return next }

@@ -85,9 +85,6 @@ func (s *Server) Says(text string, command ...any) bool {
 	return strings.Contains(fmt.Sprint(s.Admin.Do(context.Background(), command...).Val()), text)
 }
 
-// Await is [testenv.Await].
-func Await(what string, holds func() bool) error { return testenv.Await(what, holds) }
-
 // Unsaved turns snapshots off, and lets a replica sync at once.
 var Unsaved = []string{`save ""`, "repl-diskless-sync-delay 0"}
 
