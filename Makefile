@@ -15,9 +15,11 @@ demo:
 
 # Most tests wait for leases to run out, so more of them run at once than there are cores.
 # Compiling comes first, because it would starve the servers of the tests that run beside it.
+# The race detector confines the SDK's own tests to one thread, so they also run without it.
 test:
 	@go build ./... && go build -race ./...
 	@set -e; for module in $(MODULES); do go -C $$module test -race -parallel 6 $(TESTFLAGS) ./...; done
+	@go test $(TESTFLAGS) ./sdk ./memstore
 	@for need in $(TEST_PROGRAMS); do command -v $${need%:*} >/dev/null || \
 		echo "Left out: the tests that need $${need%:*}. To run them: apt-get install $${need#*:}"; done
 

@@ -13,6 +13,7 @@ import (
 	"github.com/coco/coco/config"
 	"github.com/coco/coco/etcdstore/etcdtest"
 	"github.com/coco/coco/internal/testenv"
+	_ "github.com/coco/coco/internal/testenv/onethread"
 	"github.com/coco/coco/internal/testenv/redisserver"
 	"github.com/coco/coco/internal/testenv/secureetcd"
 	"github.com/coco/coco/memstore"

@@ -4,6 +4,7 @@ import (
 	"log/slog"
 	"testing"
 
+	_ "github.com/coco/coco/internal/testenv/onethread"
 	"github.com/coco/coco/memstore"
 	"github.com/coco/coco/sdk/store"
 	"github.com/coco/coco/sdk/store/storetest"

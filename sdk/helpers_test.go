@@ -10,6 +10,7 @@ import (
 
 	"go.uber.org/goleak"
 
+	_ "github.com/coco/coco/internal/testenv/onethread"
 	"github.com/coco/coco/memstore"
 	"github.com/coco/coco/sdk/internal/rig"
 	"github.com/coco/coco/sdk/store"

@@ -8,6 +8,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	_ "github.com/coco/coco/internal/testenv/onethread"
 	"github.com/coco/coco/internal/watch"
 	wt "github.com/coco/coco/internal/watch/watchtest"
 	"github.com/coco/coco/sdk/store"

@@ -14,6 +14,7 @@ import (
 	"go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 
+	_ "github.com/coco/coco/internal/testenv/onethread"
 	"github.com/coco/coco/memstore"
 	"github.com/coco/coco/sdk"
 	"github.com/coco/coco/sdk/oteltrace"

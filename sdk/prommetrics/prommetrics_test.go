@@ -14,6 +14,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/testutil"
 	dto "github.com/prometheus/client_model/go"
 
+	_ "github.com/coco/coco/internal/testenv/onethread"
 	"github.com/coco/coco/memstore"
 	"github.com/coco/coco/sdk"
 	"github.com/coco/coco/sdk/prommetrics"

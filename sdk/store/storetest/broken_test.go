@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	_ "github.com/coco/coco/internal/testenv/onethread"
 	"github.com/coco/coco/memstore"
 	"github.com/coco/coco/sdk/store"
 	"github.com/coco/coco/sdk/store/storetest"
