@@ -14,11 +14,15 @@ demo:
 	go run ./cmd/cocotop demo
 
 # Most tests wait for leases to run out, so more of them run at once than there are cores.
-# Compiling comes first, because it would starve the servers of the tests that run beside it.
+TEST = test -race -parallel 6 $(TESTFLAGS)
+
+# Compiling and the fault harness each run alone: they would starve another test's server until its leases ran out.
 # The race detector confines the SDK's own tests to one thread, so they also run without it.
 test:
 	@go build ./... && go build -race ./...
-	@set -e; for module in $(MODULES); do go -C $$module test -race -parallel 6 $(TESTFLAGS) ./...; done
+	@go $(TEST) $$(go list ./... | grep -v '/e2e$$')
+	@go $(TEST) ./e2e
+	@go -C e2e/bench $(TEST) ./...
 	@go test $(TESTFLAGS) ./sdk ./memstore
 	@for need in $(TEST_PROGRAMS); do command -v $${need%:*} >/dev/null || \
 		echo "Left out: the tests that need $${need%:*}. To run them: apt-get install $${need#*:}"; done
