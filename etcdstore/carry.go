@@ -35,6 +35,16 @@ func (l *lease) carry(ctx context.Context, to *carrier, keys ...string) error {
 	return nil
 }
 
+// readCarried reads keys, after it has carried them if a move is under way.
+func (l *lease) readCarried(ctx context.Context, keys []string) ([]*mvccpb.KeyValue, error) {
+	if to := l.carrier.Load(); to.former != nil {
+		if err := l.carry(ctx, to, keys...); err != nil {
+			return nil, err
+		}
+	}
+	return l.store.getAll(ctx, keys...)
+}
+
 // carryWidth is how many groups a transaction can have, and how many puts each group.
 //
 // Nesting gets thousands of puts into one transaction. That matters under a role: before etcd

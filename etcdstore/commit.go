@@ -5,7 +5,6 @@ import (
 	"errors"
 	"time"
 
-	"go.etcd.io/etcd/api/v3/mvccpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/coco/coco/sdk/store"
@@ -228,14 +227,7 @@ func (l *lease) sortOut(ctx context.Context, writes []*write) (again []*write) {
 	for i, w := range writes {
 		keys[i] = w.key
 	}
-	var kvs []*mvccpb.KeyValue
-	var err error
-	if to := l.carrier.Load(); to.former != nil {
-		err = l.carry(ctx, to, keys...)
-	}
-	if err == nil {
-		kvs, err = l.store.getAll(ctx, keys...)
-	}
+	kvs, err := l.readCarried(ctx, keys)
 	if errors.Is(err, errMoved) {
 		return writes
 	}

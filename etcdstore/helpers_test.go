@@ -52,15 +52,7 @@ func (c *cluster) sub(name string, test func(*cluster)) {
 	c.Run(name, func(t *testing.T) { test(&cluster{t, c.Server, c.ctx}) })
 }
 
-// hookedClient returns a client that shows hook each request before it is sent.
-func (c *cluster) hookedClient(hook func(request any)) *clientv3.Client {
-	c.Helper()
-	return c.interceptedClient(func(request any, send func() error) error {
-		hook(request)
-		return send()
-	})
-}
-
+// interceptedClient returns a client whose requests are sent by around.
 func (c *cluster) interceptedClient(around func(request any, send func() error) error) *clientv3.Client {
 	c.Helper()
 	intercept := func(ctx context.Context, method string, request, reply any,
@@ -79,10 +71,11 @@ func (c *cluster) interceptedClient(around func(request any, send func() error) 
 
 func (c *cluster) txnHook(hook func(*pb.TxnRequest)) *clientv3.Client {
 	c.Helper()
-	return c.hookedClient(func(request any) {
+	return c.interceptedClient(func(request any, send func() error) error {
 		if txn, ok := request.(*pb.TxnRequest); ok {
 			hook(txn)
 		}
+		return send()
 	})
 }
 

@@ -70,8 +70,8 @@ func StartCluster(tb testing.TB) []*Server {
 			testenv.Check(tb, node.Admin.Do(tb.Context(), "CLUSTER", "MEET", "127.0.0.1", nodes[0].Number, firstBus).Err())
 		}
 	}
-	testenv.Check(tb, testenv.Await("the cluster to form", func() bool {
+	testenv.Eventually(tb, "the cluster to form", func() bool {
 		return !slices.ContainsFunc(nodes, func(node *Server) bool { return !node.Says("cluster_state:ok", "CLUSTER", "INFO") })
-	}))
+	})
 	return nodes
 }
