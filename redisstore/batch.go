@@ -1,13 +1,11 @@
 package redisstore
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"slices"
 	"sync"
 	"time"
-
-	"github.com/redis/go-redis/v9"
 
 	"github.com/coco/coco/sdk/store"
 )
@@ -23,34 +21,6 @@ const (
 	lone = 8
 )
 
-// The actions, as batch.lua spells them.
-const (
-	enqueue        = 'e'
-	enqueueIfEmpty = 'i'
-	remove         = 'r'
-)
-
-// The answers to a removal that are not "no". The Redis client sends a script again after a time-out.
-const (
-	removed       = 1
-	removedBefore = 2
-)
-
-// write is one claim on its way into its queue, or out.
-type write struct {
-	ctx      context.Context
-	action   byte
-	id       store.ClaimID
-	resource store.Resource
-	text     string
-	peek     bool
-
-	// done carries the error, and makes the other results readable.
-	done   chan error
-	answer int64
-	peeked *store.Queue
-}
-
 // batcher sends whatever is pending in one script, a batch at a time. Nothing waits on a timer: a
 // lone write goes out at once. The server turns away a batch that a later one has overtaken, so a
 // removal never lands before its claim does.
@@ -60,6 +30,8 @@ type batcher struct {
 	// sent is the number of the latest batch. sentAt is zero once that has been answered.
 	sent   int64
 	sentAt time.Time
+	// highest is the greatest id of the claims that have been enqueued.
+	highest store.ClaimID
 	// calm counts the batches in a row that were one write, came back quickly and kept none waiting.
 	calm     int
 	shortcut shortcut
@@ -71,56 +43,64 @@ type batcher struct {
 	closed   bool
 }
 
-func (l *lease) submit(w *write) error {
+// submit takes w by value, so that a write which its caller sends stays off the heap.
+func (l *lease) submit(w write) outcome {
 	if err := w.ctx.Err(); err != nil {
-		return explain(err)
+		return outcome{err: explain(err)}
 	}
-	w.done = make(chan error, 1)
 	l.mu.Lock()
-	if l.calm >= lone && l.sentAt.IsZero() && len(l.pending) == 0 && !l.closed && l.shortcut.open() {
-		l.sendDirectly(w)
+	if w.action == enqueue || w.action == enqueueIfEmpty {
+		w.novel, l.highest = w.id > l.highest, max(w.id, l.highest)
+	}
+	var handed *write
+	if l.calm >= lone && l.sentAt.IsZero() && len(l.pending) == 0 && !l.closed && l.shortcut.client != nil {
+		handed = l.sendDirectly(&w)
 	} else {
-		l.pending = append(l.pending, w)
+		handed = w.handOver()
+		l.pending = append(l.pending, handed)
 		l.dispatch()
 	}
 	l.mu.Unlock()
-	if len(w.done) > 0 {
-		return <-w.done
+	if handed == nil {
+		return w.outcome
 	}
 	select {
-	case err := <-w.done:
-		return err
+	case <-handed.done:
+		return handed.outcome
 	case <-w.ctx.Done():
-		return explain(w.ctx.Err())
+		return outcome{err: explain(w.ctx.Err())}
 	}
 }
 
-// sendDirectly gives up mu while it sends on the caller's goroutine. After a failure another
-// goroutine sends the batch again, under the same number, so that the script knows it for a copy.
-func (l *lease) sendDirectly(w *write) {
-	number, batch, via := l.begin(), []*write{w}, l.shortcut
+// sendDirectly gives up mu while it sends on the caller's goroutine. After a failure it hands w to
+// another, which sends it under the same number, so that the script knows it for a copy.
+func (l *lease) sendDirectly(w *write) (handed *write) {
+	number := l.begin()
+	ctx, client := l.shortcut.contextAt(l.sentAt), l.shortcut.client
 	l.mu.Unlock()
-	err := l.send(via.ctx, via.client, number, batch)
+	err := l.send(ctx, client, number, []*write{w})
 	l.mu.Lock()
 	if err == nil {
 		l.finish(number, 1)
-		return
+		return nil
 	}
+	batch := []*write{w.handOver()}
 	go func() {
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		l.sendPatiently(number, batch)
 	}()
+	return batch[0]
 }
 
 // sendPatiently gives up mu for as long as the Redis client takes. A write whose caller has left
 // still runs to its end, so that its removal follows it.
 func (l *lease) sendPatiently(number int64, batch []*write) {
 	l.mu.Unlock()
-	if err := l.send(context.Background(), l.store.client, number, batch); err != nil {
-		for _, w := range batch {
-			w.done <- err
-		}
+	err := l.send(context.Background(), l.store.client, number, batch)
+	for _, w := range batch {
+		w.err = cmp.Or(err, w.err)
+		close(w.done)
 	}
 	l.mu.Lock()
 	l.finish(number, len(batch))
@@ -228,43 +208,4 @@ func (b *batcher) nextBatch() []*write {
 		}
 	}
 	return batch
-}
-
-// send answers every write, or else none and returns why.
-func (l *lease) send(ctx context.Context, client redis.Scripter, number int64, batch []*write) error {
-	n := len(batch)
-	args, actions := make([]string, 3+3*n), make([]byte, n)
-	var peeks []store.Resource
-	for i, w := range batch {
-		actions[i], args[3+i], args[3+n+i], args[3+2*n+i] = w.action, decimal(w.id), resourceText(w.resource), w.text
-		if w.peek && !slices.Contains(peeks, w.resource) {
-			peeks, args = append(peeks, w.resource), append(args, args[3+n+i])
-		}
-	}
-	args[0], args[1], args[2] = l.name, decimal(number), string(actions)
-	answers, err := l.store.call(ctx, client, leanBatchScript, metaKey, args)
-	if errors.Is(err, errStale) {
-		answers, err = l.store.call(ctx, client, batchScript, metaKey, args)
-	}
-	if err != nil {
-		return err
-	}
-
-	peeked := make([]*store.Queue, len(peeks))
-	for i, r := range peeks {
-		if records := answers.at(n + 1 + i).texts(); records != nil {
-			peeked[i] = new(decodeQueue(r, records, answers.at(n).number()))
-		}
-	}
-	for i, w := range batch {
-		if failure := answers.at(i).text(); failure != "" {
-			w.done <- explain(errors.New(failure))
-			continue
-		}
-		if w.answer = answers.at(i).number(); w.peek {
-			w.peeked = peeked[slices.Index(peeks, w.resource)]
-		}
-		w.done <- nil
-	}
-	return nil
 }

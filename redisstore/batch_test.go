@@ -80,11 +80,11 @@ func TestALoneWriteEndsWithItsContextOnASilentServer(t *testing.T) {
 
 func TestALoneWriteWhoseReplyIsLostCountsOnce(t *testing.T) {
 	t.Parallel()
-	for _, action := range []string{"e", "r"} {
+	for _, action := range []string{"e", "l"} {
 		client := connect(t, redis.UniversalOptions{Addrs: addresses(redisserver.Start(t))})
 		var lost atomic.Bool
 		onShortcut(client, func(ctx context.Context, cmd redis.Cmder, send redis.ProcessHook) error {
-			if err := send(ctx, cmd); err != nil || *cmd.Args()[6].(*string) != action {
+			if err := send(ctx, cmd); err != nil || cmd.Args()[6] != action {
 				return err
 			}
 			lost.Store(true)

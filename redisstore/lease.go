@@ -15,8 +15,9 @@ type lease struct {
 	store *Store
 	id    store.LeaseID
 	// name is the id as scripts take it.
-	name string
-	ttl  time.Duration
+	name   string
+	ttl    time.Duration
+	placed placedClaims
 	batcher
 }
 
@@ -30,7 +31,7 @@ func (s *Store) Grant(ctx context.Context, owner store.Owner, ttl time.Duration)
 	if s.noRestartWait {
 		restartWait = "0"
 	}
-	l := &lease{store: s, id: store.LeaseID(id), name: decimal(id), ttl: ttl}
+	l := &lease{store: s, id: store.LeaseID(id), name: decimal(id), ttl: ttl, placed: placedClaims{byID: map[store.ClaimID]placedClaim{}}}
 	record := encodeRecord(leaseRecord{Owner: owner, TTLMS: ttl.Milliseconds(), StartedMS: time.Now().UnixMilli()})
 	answer, err := s.run(ctx, leaseScript, "grant", l.name, millis(ttl), restartWait, record)
 	if err != nil {
@@ -70,24 +71,30 @@ func (l *lease) Close(ctx context.Context, how store.Ending) error {
 
 func (l *lease) Enqueue(ctx context.Context, c store.Claim, opts store.EnqueueOptions) (store.Placement, error) {
 	c.Lease = l.id
-	w := &write{ctx: ctx, action: enqueue, id: c.ID, resource: c.Resource, text: encodeClaim(&c), peek: opts.Peek}
+	w := write{ctx: ctx, action: enqueue, id: c.ID, resource: c.Resource, text: encodeClaim(&c), peek: opts.Peek}
 	if opts.IfEmpty {
 		w.action = enqueueIfEmpty
 	}
-	if err := l.submit(w); err != nil || w.answer == 0 {
-		return store.Placement{}, err
+	result := l.submit(w)
+	if result.err != nil || result.answer == 0 {
+		return store.Placement{}, result.err
 	}
-	token := max(w.answer, -w.answer)
-	return store.Placement{Key: decimal(token), Token: token, First: w.answer < 0, Queue: w.peeked}, nil
+	token := max(result.answer, -result.answer)
+	key := decimal(token)
+	l.placed.add(c.ID, token, key+w.text)
+	return store.Placement{Key: key, Token: token, First: result.answer < 0, Queue: result.peeked}, nil
 }
 
 func (l *lease) Remove(ctx context.Context, c store.Claim) error {
-	w := &write{ctx: ctx, action: remove, id: c.ID, resource: c.Resource}
-	if c.Token != 0 {
+	w := write{ctx: ctx, action: remove, id: c.ID, resource: c.Resource}
+	if record, ok := l.placed.take(c.ID, c.Token); ok {
+		w.action, w.text = leave, record
+	} else if c.Token != 0 {
 		w.text = decimal(c.Token)
 	}
-	if err := l.submit(w); err != nil || w.answer == removed {
-		return err
+	result := l.submit(w)
+	if result.err != nil || result.answer == removed {
+		return result.err
 	}
 	evictions, err := l.store.evictions(ctx)
 	if err = errors.Join(err, l.act(ctx, "check")); err != nil {
@@ -98,7 +105,7 @@ func (l *lease) Remove(ctx context.Context, c store.Claim) error {
 			return &e.Eviction
 		}
 	}
-	if w.answer == removedBefore {
+	if result.answer == removedBefore {
 		return nil
 	}
 	return store.ErrNoClaim

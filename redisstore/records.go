@@ -13,7 +13,7 @@ import (
 
 // The keys under the root. The scripts know them too.
 const (
-	metaKey      = "meta"      // a hash: the format version, the last token, the server last seen
+	metaKey      = "meta"      // a hash: the format version, the last token, the server last seen, the leases' passes
 	leasesKey    = "leases"    // a sorted set of leases by expiry, and the channel of their changes
 	ownersKey    = "owners"    // a hash of leaseRecords by lease
 	claimsDir    = "claims:"   // <lease>: a hash of its claims' records by id

@@ -40,7 +40,9 @@ type Store struct {
 	root string
 	// channels begins every channel. It names the database, as Redis does not keep those apart.
 	channels string
-	hub      hub
+	// meta is the key that routes a batch.
+	meta []string
+	hub  hub
 }
 
 var _ interface {
@@ -98,7 +100,9 @@ func New(c redis.UniversalClient, opts ...Option) (*Store, error) {
 	if single, ok := c.(interface{ Options() *redis.Options }); ok {
 		database = single.Options().DB
 	}
-	return &Store{client: c, options: o, root: root, channels: root + decimal(database) + ":", hub: hub{client: c}}, nil
+	return &Store{
+		client: c, options: o, root: root, channels: root + decimal(database) + ":", meta: []string{root + metaKey}, hub: hub{client: c},
+	}, nil
 }
 
 func invalid(problem string) error {

@@ -295,7 +295,7 @@ func TestAClaimWhoseLeaseWasDeletedBlocksNobody(t *testing.T) {
 	s := eagerStore(t, server.Admin)
 	l := grant(t, s, "holder", time.Hour)
 	join(t, l, exclusive(job, 1))
-	testenv.Check(t, server.Admin.Del(t.Context(), fmt.Sprintf("%sclaims:%d", root, l.ID())).Err())
+	testenv.Check(t, server.Admin.Del(t.Context(), claimsOf(l)).Err())
 	testenv.Fails(t, l.Renew(t.Context()), store.ErrNoLease)
 	take(t, newPod(t, s).Lock("job"))
 }

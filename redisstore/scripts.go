@@ -21,16 +21,12 @@ var sources embed.FS
 var (
 	leaseScript = script("core", "state", "lease")
 	batchScript = script("core", "state", "batch")
+	loneScript  = script("lone", "core", "state", "batch")
 	queueScript = script("core", "state", "queue")
 	latchScript = script("core", "state", "latch")
 	evictScript = script("core", "state", "evict")
 	readScript  = script("read")
-
-	// leanBatchScript does what batchScript does, or else nothing and fails with errStale.
-	leanBatchScript = script("core", "lean", "batch")
 )
-
-var errStale = errors.New("redis: the records need upkeep")
 
 func script(names ...string) *redis.Script {
 	var source []byte
@@ -45,12 +41,8 @@ func script(names ...string) *redis.Script {
 }
 
 // call returns when the Redis client does, which may be long after ctx has ended.
-func (s *Store) call(ctx context.Context, client redis.Scripter, script *redis.Script, key string, args []string) (reply, error) {
-	values := make([]any, len(args), len(args)+1)
-	for i := range args {
-		values[i] = &args[i]
-	}
-	value, err := script.Run(ctx, client, []string{s.root + key}, append(values, &s.channels)...).Result()
+func (s *Store) call(ctx context.Context, client redis.Scripter, script *redis.Script, keys []string, args []any) (reply, error) {
+	value, err := script.Run(ctx, client, keys, append(args, &s.channels)...).Result()
 	return reply{value}, explain(err)
 }
 
@@ -64,11 +56,15 @@ func (s *Store) runAt(ctx context.Context, script *redis.Script, key string, arg
 	if err := ctx.Err(); err != nil {
 		return reply{}, explain(err)
 	}
+	values := make([]any, len(args), len(args)+1)
+	for i := range args {
+		values[i] = &args[i]
+	}
 	var answer reply
 	done := make(chan error, 1)
 	go func() {
 		var err error
-		answer, err = s.call(ctx, s.client, script, key, args)
+		answer, err = s.call(ctx, s.client, script, []string{s.root + key}, values)
 		done <- err
 	}()
 	select {
@@ -185,8 +181,6 @@ func explain(err error) error {
 		return store.ErrNoLease
 	case code == "COCO_NO_CLAIM":
 		return store.ErrNoClaim
-	case code == "COCO_STALE":
-		return errStale
 	case code == "COCO_REFUSED":
 		return fmt.Errorf("%w: redis: %s", store.ErrRefused, why)
 	case errors.Is(err, redis.ErrClosed), slices.ContainsFunc(refusals, func(word string) bool { return strings.Contains(text, word) }):

@@ -21,16 +21,16 @@ type shortcut struct {
 	renewAt time.Time
 }
 
-// open readies the shortcut for one write, if it has a client.
-func (s *shortcut) open() bool {
-	if now := time.Now(); s.client != nil && !now.Before(s.renewAt) {
+// contextAt returns the context for a write that begins now.
+func (s *shortcut) contextAt(now time.Time) context.Context {
+	if !now.Before(s.renewAt) {
 		if s.cancel != nil {
 			s.cancel()
 		}
 		s.ctx, s.cancel = context.WithDeadline(context.Background(), now.Add(shortcutTime))
 		s.renewAt = now.Add(shortcutTime / 2)
 	}
-	return s.client != nil
+	return s.ctx
 }
 
 // shortcutClient returns nil unless client can be held to a deadline. It may wait for a connection's handshake.

@@ -1,17 +1,19 @@
 -- Enqueues and removes claims of one lease, in order. ARGV: the lease, the batch's number, a
 -- letter for each write, the claims' ids, their resources, their texts, and resources to peek at.
 --   e: enqueue; the text is the record less its token.    i: the same, only if the queue is empty
---      and the batch has not run before, as its sender may have been told no already
---   r: remove; the text is the token, or is empty
+--   r: remove; the text is the token, or is empty.        l: the first removal of a claim whose
+--                                                            enqueue was answered; the text is the record
+-- A batch that has run before enqueues nothing: its claim has left since, or its sender was told no.
+--
 -- The reply has an answer for each write, then the horizon and each peek. An enqueue's answer is
 -- the token, negated if it is first, or 0. A removal's is 1, or 0 if the claim was not there, or
--- 2 if it was not there and this batch has run before. A failure's is a string.
+-- 2 if it is an l that has run before. A failure's is a string.
 local MAX_PEEK = 256
 local lease, number, actions = ARGV[1], tonumber(ARGV[2]), ARGV[3]
 local count, claims = #actions, root .. 'claims:' .. lease
 
 -- A removal admits only those who were queued behind it, which is right on any server.
-local enqueues = actions ~= 'r' and string.find(actions, '[ei]')
+local enqueues = string.find(actions, '[ei]')
 local problem = enqueues and open()
 if problem then return problem end
 
@@ -20,27 +22,27 @@ if not found[1] or enqueues and tonumber(found[1]) ~= epoch then return noLease(
 local latest = tonumber(found[2])
 if number < latest then return redis.error_reply('COCO_LATE a later batch has overtaken this one') end
 
-local answers, added, removed, newest = { 0, 0 }, { 'batch', ARGV[2] }, {}, nil
+local answers, added, removed = {}, { 'batch', ARGV[2] }, {}
 for i = 1, count do
   local id, queue, text, record = ARGV[3 + i], root .. 'queue:' .. ARGV[3 + count + i], ARGV[3 + 2 * count + i], found[2 + i]
   local action, answer = string.sub(actions, i, i), 0
+  if action == 'l' and not record then record, answer = text, 2 end
   local token = record and string.match(record, '^%d+')
-  if action == 'r' then
-    if record and (text == '' or text == token) then
+  if action == 'l' or action == 'r' then
+    if record and (text == record or text == '' or string.match(text, '^%d+') == token) then
       removed[#removed + 1] = id
       if redis.pcall('LREM', queue, '1', record) == 1 then
         publish(queue, '-' .. token)
         answer = 1
       end
-    elseif number == latest then
-      answer = 2
     end
   elseif record then
     answer = tonumber(token)
-  elseif action == 'e' or number > latest and redis.pcall('EXISTS', queue) ~= 1 then
+  elseif number == latest then
+    if action == 'e' then answer = 'COCO_LATE this batch has run before' end
+  elseif action == 'e' or redis.pcall('EXISTS', queue) ~= 1 then
     answer = nextToken()
-    newest = whole(answer)
-    record = newest .. text
+    record = whole(answer) .. text
     local length = redis.pcall('RPUSH', queue, record)
     if type(length) == 'table' then
       answer = length.err
@@ -56,9 +58,9 @@ for i = 1, count do
   answers[i] = answer
 end
 if #removed > 0 then redis.call('HDEL', claims, unpack(removed)) end
--- A full server refuses this only if nothing above was written.
-redis.pcall('HSET', claims, unpack(added))
-if #added > 2 then redis.call('HSET', meta, 'last', newest) end
+if #added > 2 then redis.call('HSET', meta, 'last', whole(last), 'pass:' .. lease, ARGV[2]) else dropPass(lease) end
+-- Either of those lets this through on a full server.
+redis.call('HSET', claims, unpack(added))
 
 answers[count + 1] = last or 0
 for i = 4 + 3 * count, #ARGV do

@@ -32,19 +32,3 @@ end
 
 local function noLease() return redis.error_reply('COCO_NO_LEASE the lease has ended') end
 
--- look reads the clock and the state. It returns an error reply, or else nil and, if the server may
--- not be the one that was last met, what INFO says of it.
-local function look()
-  readClock()
-  local state = redis.call('HMGET', meta, 'v', 'server', 'epoch', 'last', 'due')
-  if state[1] and state[1] ~= '1' then
-    return redis.error_reply('COCO_REFUSED the records have format version ' .. state[1] .. ', and this release reads 1')
-  end
-  epoch, last, due = tonumber(state[3]), tonumber(state[4]) or 0, tonumber(state[5]) or 0
-  local replication = redis.call('INFO', 'replication')
-  if not string.find(replication, 'role:master', 1, true) then
-    return redis.error_reply("READONLY You can't write against a read only replica.")
-  end
-  if not (state[2] and string.find(replication, state[2], 1, true)) then return nil, replication end
-end
-

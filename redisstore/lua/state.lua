@@ -9,6 +9,10 @@ local function bury(id) redis.pcall('SET', root .. 'ended:' .. id, '', 'PX', 600
 
 local function isBuried(id) return redis.call('EXISTS', root .. 'ended:' .. id) == 1 end
 
+-- A lease's pass is a field of meta that saves lone.lua a read. While it is there, the lease is of
+-- this epoch, and the pass has the number of its latest batch.
+local function dropPass(lease) redis.call('HDEL', meta, 'pass:' .. lease) end
+
 local function info(section, field) return string.match(redis.call('INFO', section), '\n' .. field .. ':([^\r]*)') end
 
 local function queueOf(record)
@@ -43,6 +47,7 @@ local function endLeases(leases, lost)
   local ending, queues = {}, {}
   for _, lease in ipairs(leases) do
     local expiry, owner = redis.call('ZSCORE', root .. 'leases', lease), redis.call('HGET', root .. 'owners', lease)
+    dropPass(lease)
     redis.call('ZREM', root .. 'leases', lease)
     redis.call('HDEL', root .. 'owners', lease)
     for _, value in ipairs(redis.pcall('HVALS', root .. 'claims:' .. lease)) do
@@ -75,6 +80,10 @@ local function meetServer(replication)
   if process ~= known[1] or promoted and promotion ~= known[2] then
     epoch = nextToken()
     redis.call('HSET', meta, 'v', 1, 'epoch', epoch, 'last', last, 'since', now)
+    -- While a slot moves, the sorted set of leases may be on another node.
+    for _, field in ipairs(redis.call('HKEYS', meta)) do
+      if string.find(field, '^pass:') then redis.call('HDEL', meta, field) end
+    end
     endLeases(redis.call('ZRANGE', root .. 'leases', 0, -1), true)
   end
   redis.call('HSET', meta, 'process', process, 'promotion', promotion, 'server', string.match(replication, 'master_replid:%x+'))
@@ -82,9 +91,17 @@ end
 
 -- open makes the records true as of now, or returns an error reply.
 local function open()
-  local problem, stranger = look()
-  if problem then return problem end
-  if stranger then meetServer(stranger) end
+  readClock()
+  local state = redis.call('HMGET', meta, 'v', 'server', 'epoch', 'last', 'due')
+  if state[1] and state[1] ~= '1' then
+    return redis.error_reply('COCO_REFUSED the records have format version ' .. state[1] .. ', and this release reads 1')
+  end
+  epoch, last, due = tonumber(state[3]), tonumber(state[4]) or 0, tonumber(state[5]) or 0
+  local replication = redis.call('INFO', 'replication')
+  if not string.find(replication, 'role:master', 1, true) then
+    return redis.error_reply("READONLY You can't write against a read only replica.")
+  end
+  if not (state[2] and string.find(replication, state[2], 1, true)) then meetServer(replication) end
   if now >= due then
     endLeases(redis.call('ZRANGEBYSCORE', root .. 'leases', '-inf', now), true)
     due = tonumber(redis.call('ZRANGE', root .. 'leases', 0, 0, 'WITHSCORES')[2]) or now + DAY

@@ -1,0 +1,211 @@
+package redisstore_test
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/coco/coco/internal/testenv"
+	"github.com/coco/coco/internal/testenv/redisserver"
+	"github.com/coco/coco/sdk/store"
+)
+
+func passOf(l store.Lease) string { return fmt.Sprintf("pass:%d", l.ID()) }
+
+func claimsOf(l store.Lease) string { return fmt.Sprintf("%sclaims:%d", root, l.ID()) }
+
+// warm returns a lease whose next enqueue, of a claim above 1, may skip the batch script.
+func warm(t *testing.T, server *redisserver.Server) store.Lease {
+	l := grant(t, eagerStore(t, server.Admin), "warm", time.Hour)
+	testenv.Check(t, l.Remove(t.Context(), join(t, l, exclusive(job, 1))))
+	return l
+}
+
+func TestALoneCycleRunsTenCommands(t *testing.T) {
+	t.Parallel()
+	server, ctx := redisserver.Start(t), t.Context()
+	l := warm(t, server)
+	testenv.Check(t, server.Admin.ConfigResetStat(ctx).Err())
+	testenv.Check(t, l.Remove(ctx, join(t, l, exclusive(job, 2))))
+	total, stats := 0, server.Admin.InfoMap(ctx, "commandstats").Val()["Commandstats"]
+	for name, line := range stats {
+		var calls int
+		_, err := fmt.Sscanf(line, "calls=%d", &calls)
+		if testenv.Check(t, err); !strings.Contains(name, "eval") && !strings.Contains(name, "config") {
+			total += calls
+		}
+	}
+	if total != 10 {
+		t.Errorf("the scripts ran %d commands: %v", total, stats)
+	}
+}
+
+func TestALoneEnqueueMakesEveryCheck(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		upset func(*redisserver.Server, store.Lease) [][]any
+		says  string
+	}{
+		"a deleted lease": {func(_ *redisserver.Server, l store.Lease) [][]any {
+			return [][]any{{"DEL", claimsOf(l)}}
+		}, "lease has ended"},
+		"a lease that is due and not yet ended": {func(_ *redisserver.Server, l store.Lease) [][]any {
+			return [][]any{{"ZADD", root + "leases", 1, int64(l.ID())}, {"HSET", root + "meta", "due", 1}}
+		}, "lease has ended"},
+		"another server": {func(*redisserver.Server, store.Lease) [][]any {
+			return [][]any{{"HSET", root + "meta", "server", "master_replid:other", "process", "other"}}
+		}, "lease has ended"},
+		"a later format": {func(*redisserver.Server, store.Lease) [][]any {
+			return [][]any{{"HSET", root + "meta", "v", 2}}
+		}, "format version 2"},
+		"a replica that takes writes": {func(s *redisserver.Server, _ store.Lease) [][]any {
+			return [][]any{{"CONFIG", "SET", "replica-read-only", "no"}, {"REPLICAOF", "127.0.0.1", s.Number}}
+		}, "READONLY"},
+		"a full server": {func(*redisserver.Server, store.Lease) [][]any {
+			return [][]any{{"CONFIG", "SET", "maxmemory", 1}}
+		}, "maxmemory"},
+		"a queue that is no list": {func(*redisserver.Server, store.Lease) [][]any {
+			return [][]any{{"SET", root + "queue:lock:job", "x"}}
+		}, "WRONGTYPE"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			server, ctx := redisserver.Start(t), t.Context()
+			l := warm(t, server)
+			for _, command := range c.upset(server, l) {
+				testenv.Check(t, server.Admin.Do(ctx, command...).Err())
+			}
+			if _, err := l.Enqueue(ctx, exclusive(job, 2), store.EnqueueOptions{}); !strings.Contains(fmt.Sprint(err), c.says) {
+				t.Errorf("got %v, want %q", err, c.says)
+			}
+			if server.Admin.LLen(ctx, root+"queue:lock:job").Val() > 0 || server.Admin.HExists(ctx, claimsOf(l), "2").Val() {
+				t.Error("the claim was written")
+			}
+		})
+	}
+}
+
+func TestALoneTokenRisesThoughTheClockWentBack(t *testing.T) {
+	t.Parallel()
+	server := redisserver.Start(t)
+	l, last := warm(t, server), time.Now().Add(time.Hour).UnixMicro()
+	testenv.Check(t, server.Admin.HSet(t.Context(), root+"meta", "last", last).Err())
+	if c := join(t, l, exclusive(job, 2)); c.Token <= last {
+		t.Errorf("the token %d follows %d", c.Token, last)
+	}
+}
+
+// While a slot moves, the new node has meta and not yet the list of leases.
+func TestNoPassOutlivesItsEpoch(t *testing.T) {
+	t.Parallel()
+	server, ctx := redisserver.Start(t), t.Context()
+	l := warm(t, server)
+	testenv.Check(t, server.Admin.Del(ctx, root+"leases").Err())
+	testenv.Check(t, server.Admin.HSet(ctx, root+"meta", "server", "master_replid:other", "process", "other").Err())
+	testenv.Check(t, eagerStore(t, server.Admin).Ping(ctx))
+	_, err := l.Enqueue(ctx, exclusive(job, 2), store.EnqueueOptions{})
+	testenv.Fails(t, err, store.ErrNoLease)
+}
+
+func TestAPassGoesWithItsLease(t *testing.T) {
+	t.Parallel()
+	server, ctx := redisserver.Start(t), t.Context()
+	l := warm(t, server)
+	had := server.Admin.HExists(ctx, root+"meta", passOf(l)).Val()
+	testenv.Check(t, l.Close(ctx, store.Clean))
+	if has := server.Admin.HExists(ctx, root+"meta", passOf(l)).Val(); !had || has {
+		t.Errorf("the lease had a pass: %v; it has one after Close: %v", had, has)
+	}
+}
+
+func TestAnEnqueueThatItsRemovalOvertookWritesNothing(t *testing.T) {
+	t.Parallel()
+	server, ctx := redisserver.Start(t), t.Context()
+	client := connect(t, redis.UniversalOptions{Addrs: addresses(server)})
+	var delayed []any
+	client.AddHook(hook(func(ctx context.Context, cmd redis.Cmder, send redis.ProcessHook) error {
+		if args := cmd.Args(); len(args) > 7 && args[6] == "e" && args[7] == int64(2) {
+			delayed = args
+			cmd.SetErr(context.DeadlineExceeded)
+			return cmd.Err()
+		}
+		return send(ctx, cmd)
+	}))
+	l := grant(t, eagerStore(t, client), "holder", time.Hour)
+	join(t, l, exclusive(job, 1))
+	_, err := l.Enqueue(ctx, exclusive(job, 2), store.EnqueueOptions{})
+	testenv.Fails(t, err, context.DeadlineExceeded)
+	testenv.Fails(t, l.Remove(ctx, exclusive(job, 2)), store.ErrNoClaim)
+	if err := server.Admin.Do(ctx, delayed...).Err(); !redis.HasErrorPrefix(err, "COCO_LATE") {
+		t.Errorf("the late enqueue was answered with %v", err)
+	}
+}
+
+// Each write takes either way through its script, may be answered by its second copy, and may come again at any later time.
+func TestCopiesOfWritesChangeNothing(t *testing.T) {
+	t.Parallel()
+	server, ctx := redisserver.Start(t), t.Context()
+	client := connect(t, redis.UniversalOptions{Addrs: addresses(server), Protocol: 2})
+	scripts := make(chan []any, 100)
+	client.AddHook(hook(func(ctx context.Context, cmd redis.Cmder, send redis.ProcessHook) error {
+		if args := cmd.Args(); cmd.Name() == "evalsha" && len(args) > 7 && slices.Contains([]any{"e", "i", "l", "r"}, args[6]) {
+			if scripts <- args; args[5].(int64)%3 == 0 {
+				_ = server.Admin.Do(context.WithoutCancel(ctx), args...)
+			}
+		}
+		return send(ctx, cmd)
+	}))
+	s, random := eagerStore(t, client), rand.New(rand.NewPCG(7, 7))
+	l := grant(t, s, "holder", time.Hour)
+	var queued []store.Claim
+	var copies [][]any
+	var lastToken int64
+	for id := range store.ClaimID(600) {
+		switch c := exclusive(job, id+1); {
+		case random.IntN(10) == 0:
+			testenv.Check(t, server.Admin.HDel(ctx, root+"meta", passOf(l)).Err())
+		case random.IntN(3) < len(queued):
+			i := random.IntN(len(queued))
+			testenv.Check(t, l.Remove(ctx, queued[i]))
+			queued = slices.Delete(queued, i, i+1)
+		default:
+			opts := store.EnqueueOptions{IfEmpty: random.IntN(3) == 0, Peek: random.IntN(3) == 0}
+			placed, err := l.Enqueue(ctx, c, opts)
+			testenv.Check(t, err)
+			if keptOut := opts.IfEmpty && len(queued) > 0; keptOut != (placed.Token == 0) ||
+				!keptOut && placed.Token <= lastToken || placed.First && len(queued) > 0 {
+				t.Fatalf("step %d: got %+v for %+v, behind %d claims and after the token %d", id, placed, opts, len(queued), lastToken)
+			}
+			if c.Token = placed.Token; c.Token != 0 {
+				queued, lastToken = append(queued, c), c.Token
+			}
+		}
+		for len(scripts) > 0 {
+			copies = append(copies, <-scripts)
+		}
+		for _, late := range copies[max(0, len(copies)-random.IntN(5)):] {
+			_ = server.Admin.Do(ctx, late...)
+		}
+
+		queue, err := s.Queue(ctx, job)
+		testenv.Check(t, err)
+		fields := []string{"batch", "epoch"}
+		for _, c := range queued {
+			fields = append(fields, strconv.FormatInt(int64(c.ID), 10))
+		}
+		listed := server.Admin.HKeys(ctx, claimsOf(l)).Val()
+		slices.Sort(fields)
+		slices.Sort(listed)
+		if !slices.Equal(listed, fields) || queue.Horizon < lastToken ||
+			!slices.EqualFunc(queue.Claims, queued, func(a, b store.Claim) bool { return a.ID == b.ID && a.Token == b.Token }) {
+			t.Fatalf("step %d: got %+v with the fields %q, want %+v", id, queue, listed, queued)
+		}
+	}
+}
