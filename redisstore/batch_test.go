@@ -149,16 +149,15 @@ func TestAWriteGoesOutPastAStalledBatch(t *testing.T) {
 func TestALateCopyOfAnAttemptThatWasTurnedAwayWritesNothing(t *testing.T) {
 	t.Parallel()
 	server, ctx := redisserver.Start(t), t.Context()
-	client := connect(t, redis.UniversalOptions{Addrs: addresses(server)})
 	var latest []any
-	client.AddHook(hook(func(ctx context.Context, cmd redis.Cmder, send redis.ProcessHook) error {
+	recorded := hookedStore(t, server, func(ctx context.Context, cmd redis.Cmder, send redis.ProcessHook) error {
 		latest = cmd.Args()
 		return send(ctx, cmd)
-	}))
+	})
 	s := eagerStore(t, server.Admin)
 	holder := grant(t, s, "holder", time.Hour)
 	held := join(t, holder, exclusive(job, 1))
-	_, err := grant(t, eagerStore(t, client), "other", time.Hour).Enqueue(ctx, exclusive(job, 1), store.EnqueueOptions{IfEmpty: true})
+	_, err := grant(t, recorded, "other", time.Hour).Enqueue(ctx, exclusive(job, 1), store.EnqueueOptions{IfEmpty: true})
 	testenv.Check(t, errors.Join(err, holder.Remove(ctx, held), server.Admin.Do(ctx, latest...).Err()))
 	if queue, err := s.Queue(ctx, job); err != nil || len(queue.Claims) > 0 {
 		t.Errorf("got %v and %v, want an empty queue", queue.Claims, err)

@@ -3,12 +3,14 @@ package redisstore_test
 import (
 	"context"
 	"log/slog"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 
 	"github.com/coco/coco/internal/testenv"
+	"github.com/coco/coco/internal/testenv/redisserver"
 	"github.com/coco/coco/redisstore"
 	"github.com/coco/coco/sdk"
 	"github.com/coco/coco/sdk/store"
@@ -34,6 +36,22 @@ func newStore(t *testing.T, client redis.UniversalClient, opts ...redisstore.Opt
 func eagerStore(t *testing.T, client redis.UniversalClient) *redisstore.Store {
 	t.Helper()
 	return newStore(t, client, redisstore.WithoutRestartWait(), redisstore.WithMaxLease(time.Hour))
+}
+
+// hookedStore is an eagerStore whose commands go through h.
+func hookedStore(t *testing.T, server *redisserver.Server, h hook) *redisstore.Store {
+	t.Helper()
+	client := connect(t, redis.UniversalOptions{Addrs: addresses(server)})
+	client.AddHook(h)
+	return eagerStore(t, client)
+}
+
+// twice is a hook that sends each script twice, and loses the first reply.
+func twice(ctx context.Context, cmd redis.Cmder, send redis.ProcessHook) error {
+	if strings.HasPrefix(cmd.Name(), "eval") {
+		_ = send(ctx, cmd)
+	}
+	return send(ctx, cmd)
 }
 
 func newPod(t *testing.T, s store.Store, opts ...sdk.Option) *sdk.Client {

@@ -77,6 +77,8 @@ func (l *lease) Enqueue(ctx context.Context, c store.Claim, opts store.EnqueueOp
 	}
 	result := l.submit(w)
 	if result.err != nil || result.answer == 0 {
+		// If this was a repeat, it may still arrive, and only a plain removal shuts it out.
+		l.placed.take(c.ID, 0)
 		return store.Placement{}, result.err
 	}
 	token := max(result.answer, -result.answer)
@@ -105,7 +107,7 @@ func (l *lease) Remove(ctx context.Context, c store.Claim) error {
 			return &e.Eviction
 		}
 	}
-	if result.answer == removedBefore {
+	if result.answer == unlisted {
 		return nil
 	}
 	return store.ErrNoClaim

@@ -2,11 +2,13 @@ package redisstore_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -127,43 +129,70 @@ func TestAPassGoesWithItsLease(t *testing.T) {
 
 func TestAnEnqueueThatItsRemovalOvertookWritesNothing(t *testing.T) {
 	t.Parallel()
-	server, ctx := redisserver.Start(t), t.Context()
-	client := connect(t, redis.UniversalOptions{Addrs: addresses(server)})
-	var delayed []any
-	client.AddHook(hook(func(ctx context.Context, cmd redis.Cmder, send redis.ProcessHook) error {
-		if args := cmd.Args(); len(args) > 7 && args[6] == "e" && args[7] == int64(2) {
-			delayed = args
-			cmd.SetErr(context.DeadlineExceeded)
-			return cmd.Err()
+	for _, repeat := range []bool{false, true} {
+		server, ctx := redisserver.Start(t), t.Context()
+		var delay atomic.Bool
+		var delayed []any
+		l := grant(t, hookedStore(t, server, func(ctx context.Context, cmd redis.Cmder, send redis.ProcessHook) error {
+			if delay.Swap(false) {
+				delayed = cmd.Args()
+				return context.DeadlineExceeded
+			}
+			return send(ctx, cmd)
+		}), "holder", time.Hour)
+		testenv.Check(t, l.Remove(ctx, join(t, l, exclusive(job, 1))))
+		c, want := exclusive(job, 2), store.ErrNoClaim
+		if repeat {
+			c, want = join(t, l, c), nil
+			join(t, l, c) // The server now knows the script that a repeat takes.
 		}
-		return send(ctx, cmd)
-	}))
-	l := grant(t, eagerStore(t, client), "holder", time.Hour)
-	join(t, l, exclusive(job, 1))
-	_, err := l.Enqueue(ctx, exclusive(job, 2), store.EnqueueOptions{})
-	testenv.Fails(t, err, context.DeadlineExceeded)
-	testenv.Fails(t, l.Remove(ctx, exclusive(job, 2)), store.ErrNoClaim)
-	if err := server.Admin.Do(ctx, delayed...).Err(); !redis.HasErrorPrefix(err, "COCO_LATE") {
-		t.Errorf("the late enqueue was answered with %v", err)
+		delay.Store(true)
+		_, err := l.Enqueue(ctx, c, store.EnqueueOptions{})
+		testenv.Fails(t, err, context.DeadlineExceeded)
+		if err := l.Remove(ctx, c); !errors.Is(err, want) {
+			t.Errorf("the removal was answered with %v, want %v", err, want)
+		}
+		if err := server.Admin.Do(ctx, delayed...).Err(); !redis.HasErrorPrefix(err, "COCO_LATE") {
+			t.Errorf("the late enqueue was answered with %v", err)
+		}
 	}
+}
+
+func TestACopyOfARefusedEnqueueIsRefusedToo(t *testing.T) {
+	t.Parallel()
+	server, ctx := redisserver.Start(t), t.Context()
+	l := grant(t, hookedStore(t, server, twice), "holder", time.Hour)
+	join(t, l, exclusive(report, 1))
+	testenv.Check(t, server.Admin.ConfigSet(ctx, "maxmemory", "1").Err())
+	for _, ifEmpty := range []bool{false, true} {
+		_, err := l.Enqueue(ctx, exclusive(job, 2), store.EnqueueOptions{IfEmpty: ifEmpty})
+		testenv.Fails(t, err, store.ErrRefused, "maxmemory")
+	}
+}
+
+func TestALoneRemovalReportsADeletedLease(t *testing.T) {
+	t.Parallel()
+	server := redisserver.Start(t)
+	l := warm(t, server)
+	c := join(t, l, exclusive(job, 2))
+	testenv.Check(t, server.Admin.Del(t.Context(), claimsOf(l)).Err())
+	testenv.Fails(t, l.Remove(t.Context(), c), store.ErrNoLease)
 }
 
 // Each write takes either way through its script, may be answered by its second copy, and may come again at any later time.
 func TestCopiesOfWritesChangeNothing(t *testing.T) {
 	t.Parallel()
 	server, ctx := redisserver.Start(t), t.Context()
-	client := connect(t, redis.UniversalOptions{Addrs: addresses(server), Protocol: 2})
 	scripts := make(chan []any, 100)
-	client.AddHook(hook(func(ctx context.Context, cmd redis.Cmder, send redis.ProcessHook) error {
+	s := hookedStore(t, server, func(ctx context.Context, cmd redis.Cmder, send redis.ProcessHook) error {
 		if args := cmd.Args(); cmd.Name() == "evalsha" && len(args) > 7 && slices.Contains([]any{"e", "i", "l", "r"}, args[6]) {
 			if scripts <- args; args[5].(int64)%3 == 0 {
 				_ = server.Admin.Do(context.WithoutCancel(ctx), args...)
 			}
 		}
 		return send(ctx, cmd)
-	}))
-	s, random := eagerStore(t, client), rand.New(rand.NewPCG(7, 7))
-	l := grant(t, s, "holder", time.Hour)
+	})
+	l, random := grant(t, s, "holder", time.Hour), rand.New(rand.NewPCG(7, 7))
 	var queued []store.Claim
 	var copies [][]any
 	var lastToken int64

@@ -180,14 +180,7 @@ func TestCallsReturnOnTimeThoughTheRedisClientHasNoTimeouts(t *testing.T) {
 func TestEveryScriptMayRunTwice(t *testing.T) {
 	t.Parallel()
 	server := redisserver.Start(t)
-	client := connect(t, redis.UniversalOptions{Addrs: addresses(server)})
-	client.AddHook(hook(func(ctx context.Context, cmd redis.Cmder, send redis.ProcessHook) error {
-		if strings.HasPrefix(cmd.Name(), "eval") {
-			_ = send(ctx, cmd)
-		}
-		return send(ctx, cmd)
-	}))
-	pod := newPod(t, eagerStore(t, client))
+	pod := newPod(t, hookedStore(t, server, twice))
 	for range 2 {
 		hold, err := pod.Semaphore("job", 1).TryAcquire(t.Context(), 0)
 		testenv.Check(t, err)
@@ -211,15 +204,13 @@ func TestEveryScriptMayRunTwice(t *testing.T) {
 func TestALateCopyBringsNothingBack(t *testing.T) {
 	t.Parallel()
 	server, ctx := redisserver.Start(t), t.Context()
-	client := connect(t, redis.UniversalOptions{Addrs: addresses(server)})
 	var copies [][]any
-	client.AddHook(hook(func(ctx context.Context, cmd redis.Cmder, send redis.ProcessHook) error {
+	s := hookedStore(t, server, func(ctx context.Context, cmd redis.Cmder, send redis.ProcessHook) error {
 		if cmd.Name() == "evalsha" {
 			copies = append(copies, cmd.Args())
 		}
 		return send(ctx, cmd)
-	}))
-	s := eagerStore(t, client)
+	})
 	l := grant(t, s, "closed", time.Hour)
 	latch, err := s.CreateLatch(ctx, "job", 1, time.Hour)
 	testenv.Check(t, err)

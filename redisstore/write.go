@@ -18,10 +18,11 @@ const (
 	leave          = 'l'
 )
 
-// The answers to a removal that are not "no". The Redis client sends a script again after a time-out.
+// The answers to a removal that are not "no".
 const (
-	removed       = 1
-	removedBefore = 2
+	removed = 1
+	// unlisted is success if the lease lives: the Redis client sends a script again after a time-out.
+	unlisted = 2
 )
 
 // write is one claim on its way into its queue, or out.

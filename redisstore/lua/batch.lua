@@ -7,7 +7,7 @@
 --
 -- The reply has an answer for each write, then the horizon and each peek. An enqueue's answer is
 -- the token, negated if it is first, or 0. A removal's is 1, or 0 if the claim was not there, or
--- 2 if it is an l that has run before. A failure's is a string.
+-- 2 if it is an l whose claim the lease's hash lacks. A failure's is a string.
 local MAX_PEEK = 256
 local lease, number, actions = ARGV[1], tonumber(ARGV[2]), ARGV[3]
 local count, claims = #actions, root .. 'claims:' .. lease
@@ -22,7 +22,7 @@ if not found[1] or enqueues and tonumber(found[1]) ~= epoch then return noLease(
 local latest = tonumber(found[2])
 if number < latest then return redis.error_reply('COCO_LATE a later batch has overtaken this one') end
 
-local answers, added, removed = {}, { 'batch', ARGV[2] }, {}
+local answers, added, removed, failed = {}, { 'batch', ARGV[2] }, {}, 0
 for i = 1, count do
   local id, queue, text, record = ARGV[3 + i], root .. 'queue:' .. ARGV[3 + count + i], ARGV[3 + 2 * count + i], found[2 + i]
   local action, answer = string.sub(actions, i, i), 0
@@ -45,7 +45,7 @@ for i = 1, count do
     record = whole(answer) .. text
     local length = redis.pcall('RPUSH', queue, record)
     if type(length) == 'table' then
-      answer = length.err
+      answer, failed = length.err, failed + 1
     else
       -- The token before it lets a listener tell that it has missed nothing ahead.
       local before = '0'
@@ -57,6 +57,8 @@ for i = 1, count do
   end
   answers[i] = answer
 end
+-- This does not count as a run, so that a copy reports the same failures.
+if failed == count then return answers end
 if #removed > 0 then redis.call('HDEL', claims, unpack(removed)) end
 if #added > 2 then redis.call('HSET', meta, 'last', whole(last), 'pass:' .. lease, ARGV[2]) else dropPass(lease) end
 -- Either of those lets this through on a full server.

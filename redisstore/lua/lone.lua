@@ -11,8 +11,7 @@ do
     -- The record names its owner. The batch that placed it enqueues nothing again, so this one need not be noted.
     if try('LREM', queue, '1', text) == 1 then
       call('PUBLISH', channel, '-' .. string.sub(text, 1, string.find(text, ' ', 1, true) - 1))
-      try('HDEL', claims, id)
-      return 1
+      return try('HDEL', claims, id) == 0 and 2 or 1
     end
   -- An eighth argument is a peek, which an empty queue makes needless.
   elseif action == 'e' and #ARGV == 7 or try('EXISTS', queue) == 0 then
