@@ -46,7 +46,8 @@ func TestHealth(t *testing.T) {
 	if got, want := troubles(), fmt.Sprint(map[string]store.Severity{"restart": store.Warning}); got != want {
 		t.Errorf("on a new server: got %s, want %s", got, want)
 	}
-	testenv.Check(t, server.Admin.Do(t.Context(), "CONFIG", "SET", "maxmemory", "1", "maxmemory-policy", "allkeys-lru").Err())
+	testenv.Check(t, server.Admin.ConfigSet(t.Context(), "maxmemory-policy", "allkeys-lru").Err())
+	testenv.Check(t, server.Admin.ConfigSet(t.Context(), "maxmemory", "1").Err())
 	if got, want := troubles(), fmt.Sprint(map[string]store.Severity{"restart": store.Warning, "eviction": store.Failure, "memory": store.Failure}); got != want {
 		t.Errorf("on a full cache: got %s, want %s", got, want)
 	}
