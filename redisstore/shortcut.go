@@ -12,7 +12,7 @@ const shortcutTime = 40 * time.Millisecond
 
 // shortcut lets a caller talk to Redis on its own goroutine. The client shares the pool and the hooks of
 // the store's, and gives up at ctx's deadline: in the pool, in a dial, on the socket and between retries.
-// Many writes share one ctx, because a timer for each would wake the scheduler.
+// Many writes share one ctx, because a timer for each would wake the scheduler. Only the deadline is a write's own.
 type shortcut struct {
 	client *redis.Client
 	ctx    context.Context
@@ -21,17 +21,27 @@ type shortcut struct {
 	renewAt time.Time
 }
 
-// contextAt returns the context for a write that begins now.
+// contextAt returns the context for a write that begins now. A timer that becomes the first one due
+// wakes another thread. So each deadline is later than the last, and the next timer is set before the last is stopped.
 func (s *shortcut) contextAt(now time.Time) context.Context {
+	deadline := now.Add(shortcutTime)
 	if !now.Before(s.renewAt) {
+		ctx, cancel := context.WithDeadline(context.Background(), deadline.Add(-time.Millisecond))
 		if s.cancel != nil {
 			s.cancel()
 		}
-		s.ctx, s.cancel = context.WithDeadline(context.Background(), now.Add(shortcutTime))
-		s.renewAt = now.Add(shortcutTime / 2)
+		s.ctx, s.cancel, s.renewAt = ctx, cancel, now.Add(shortcutTime/2)
 	}
-	return s.ctx
+	return socketDeadline{s.ctx, deadline}
 }
+
+// socketDeadline is a context that ends some time before the deadline which it gives.
+type socketDeadline struct {
+	context.Context
+	deadline time.Time
+}
+
+func (c socketDeadline) Deadline() (time.Time, bool) { return c.deadline, true }
 
 // shortcutClient returns nil unless client can be held to a deadline. It may wait for a connection's handshake.
 func shortcutClient(client redis.UniversalClient) *redis.Client {
