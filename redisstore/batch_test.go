@@ -119,17 +119,16 @@ func TestAClientThatSetsNoDeadlinesIsGivenNone(t *testing.T) {
 
 func TestAWriteGoesOutPastAStalledBatch(t *testing.T) {
 	t.Parallel()
-	client := connect(t, redis.UniversalOptions{Addrs: addresses(redisserver.Start(t))})
 	var stallNext atomic.Bool
 	stalled, resume := make(chan struct{}), make(chan struct{})
-	client.AddHook(hook(func(ctx context.Context, cmd redis.Cmder, send redis.ProcessHook) error {
+	s := hookedStore(t, redisserver.Start(t), func(ctx context.Context, cmd redis.Cmder, send redis.ProcessHook) error {
 		if stallNext.Swap(false) {
 			close(stalled)
 			<-resume
 		}
 		return send(ctx, cmd)
-	}))
-	l := grant(t, eagerStore(t, client), "holder", time.Hour)
+	})
+	l := grant(t, s, "holder", time.Hour)
 	stallNext.Store(true)
 	overtaken := make(chan error)
 	go func() {

@@ -2,6 +2,7 @@ package redisstore_test
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
 	"strings"
 	"testing"
@@ -89,6 +90,8 @@ func join(t *testing.T, l store.Lease, c store.Claim) store.Claim {
 	c.Lease, c.Key, c.Token = l.ID(), placed.Key, placed.Token
 	return c
 }
+
+func claimsOf(l store.Lease) string { return fmt.Sprintf("%sclaims:%d", root, l.ID()) }
 
 func exclusive(r store.Resource, id store.ClaimID) store.Claim {
 	return store.Claim{Resource: r, ID: id, Weight: 1, Limit: 1}

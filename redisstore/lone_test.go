@@ -21,8 +21,6 @@ import (
 
 func passOf(l store.Lease) string { return fmt.Sprintf("pass:%d", l.ID()) }
 
-func claimsOf(l store.Lease) string { return fmt.Sprintf("%sclaims:%d", root, l.ID()) }
-
 // warm returns a lease whose next enqueue, of a claim above 1, may skip the batch script.
 func warm(t *testing.T, server *redisserver.Server) store.Lease {
 	l := grant(t, eagerStore(t, server.Admin), "warm", time.Hour)
@@ -179,7 +177,7 @@ func TestALoneRemovalReportsADeletedLease(t *testing.T) {
 	testenv.Fails(t, l.Remove(t.Context(), c), store.ErrNoLease)
 }
 
-// Each write takes either way through its script, may be answered by its second copy, and may come again at any later time.
+// Each write takes either way through its script, may be answered by its second copy, and may come again after the next few.
 func TestCopiesOfWritesChangeNothing(t *testing.T) {
 	t.Parallel()
 	server, ctx := redisserver.Start(t), t.Context()
