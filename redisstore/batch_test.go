@@ -117,31 +117,75 @@ func TestAClientThatSetsNoDeadlinesIsGivenNone(t *testing.T) {
 	}
 }
 
+// stall holds up one write. A store takes part by its hook.
+type stall struct {
+	armed         atomic.Bool
+	reached, over chan struct{}
+}
+
+func (s *stall) hook(ctx context.Context, cmd redis.Cmder, send redis.ProcessHook) error {
+	if s.armed.Swap(false) {
+		close(s.reached)
+		<-s.over
+	}
+	return send(ctx, cmd)
+}
+
+// enqueue returns once c is held up. resume sends it on, and returns its error.
+func (s *stall) enqueue(ctx context.Context, l store.Lease, c store.Claim) (resume func() error) {
+	s.reached, s.over = make(chan struct{}), make(chan struct{})
+	s.armed.Store(true)
+	result := enqueueAside(ctx, l, c)
+	<-s.reached
+	return func() error {
+		close(s.over)
+		return <-result
+	}
+}
+
+func enqueueAside(ctx context.Context, l store.Lease, c store.Claim) <-chan error {
+	result := make(chan error, 1)
+	go func() {
+		_, err := l.Enqueue(ctx, c, store.EnqueueOptions{})
+		result <- err
+	}()
+	return result
+}
+
 func TestAWriteGoesOutPastAStalledBatch(t *testing.T) {
 	t.Parallel()
-	var stallNext atomic.Bool
-	stalled, resume := make(chan struct{}), make(chan struct{})
-	s := hookedStore(t, redisserver.Start(t), func(ctx context.Context, cmd redis.Cmder, send redis.ProcessHook) error {
-		if stallNext.Swap(false) {
-			close(stalled)
-			<-resume
-		}
-		return send(ctx, cmd)
-	})
-	l := grant(t, s, "holder", time.Hour)
-	stallNext.Store(true)
-	overtaken := make(chan error)
-	go func() {
-		_, err := l.Enqueue(t.Context(), exclusive(job, 1), store.EnqueueOptions{})
-		overtaken <- err
-	}()
-	<-stalled
+	var stall stall
+	l := grant(t, hookedStore(t, redisserver.Start(t), stall.hook), "holder", time.Hour)
+	resume := stall.enqueue(t.Context(), l, exclusive(job, 1))
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	defer cancel()
 	_, err := l.Enqueue(ctx, exclusive(job, 2), store.EnqueueOptions{})
-	close(resume)
-	if late := <-overtaken; err != nil || !redis.HasErrorPrefix(errors.Unwrap(late), "COCO_LATE") {
+	if late := resume(); err != nil || !redis.HasErrorPrefix(errors.Unwrap(late), "COCO_LATE") {
 		t.Errorf("got %v, and %v for the write that stalled", err, late)
+	}
+}
+
+func TestARefusedEnqueueDoesNotRaiseTheHorizon(t *testing.T) {
+	t.Parallel()
+	server, ctx := redisserver.Start(t), t.Context()
+	var stall stall
+	l := grant(t, hookedStore(t, server, stall.hook), "holder", time.Hour)
+	first := join(t, l, exclusive(job, 1))
+	// The clock has gone back, so the next token is the last plus one.
+	testenv.Check(t, server.Admin.HSet(ctx, root+"meta", "last", time.Now().Add(time.Hour).UnixMicro()).Err())
+	testenv.Check(t, server.Admin.ConfigSet(ctx, "maxmemory", "1").Err())
+
+	// The two writes gather behind the stalled one.
+	resume := stall.enqueue(ctx, l, first)
+	refused := enqueueAside(ctx, l, exclusive(report, 2))
+	repeated, err := l.Enqueue(ctx, first, store.EnqueueOptions{Peek: true})
+	testenv.Check(t, err)
+	testenv.Fails(t, <-refused, store.ErrRefused, "maxmemory")
+	_ = resume()
+
+	testenv.Check(t, server.Admin.ConfigSet(ctx, "maxmemory", "0").Err())
+	if next := join(t, l, exclusive(job, 3)); next.Token <= repeated.Queue.Horizon {
+		t.Errorf("the token %d came after the horizon %d", next.Token, repeated.Queue.Horizon)
 	}
 }
 

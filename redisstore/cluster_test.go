@@ -1,6 +1,8 @@
 package redisstore_test
 
 import (
+	"context"
+	"errors"
 	"testing"
 	"time"
 
@@ -8,6 +10,7 @@ import (
 
 	"github.com/coco/coco/internal/testenv"
 	"github.com/coco/coco/internal/testenv/redisserver"
+	"github.com/coco/coco/sdk"
 	"github.com/coco/coco/sdk/store"
 )
 
@@ -43,6 +46,15 @@ func (m move) finish() {
 	m.set(m.from, "NODE", m.to)
 }
 
+// callOff brings these keys back, and leaves any others that were carried.
+func (m move) callOff(keys ...string) {
+	testenv.Check(m.t, m.from.Admin.Do(m.t.Context(), "CLUSTER", "SETSLOT", m.slot, "STABLE").Err())
+	for _, key := range keys {
+		move{m.t, m.slot, m.to, m.from}.carry(key)
+	}
+	testenv.Check(m.t, m.to.Admin.Do(m.t.Context(), "CLUSTER", "SETSLOT", m.slot, "STABLE").Err())
+}
+
 func TestALatchKeepsItsCountWhileItsSlotMoves(t *testing.T) {
 	t.Parallel()
 	nodes := redisserver.StartCluster(t)
@@ -72,13 +84,47 @@ func TestAMoveThatIsCalledOffStrandsNoClaim(t *testing.T) {
 	m := beginMove(t, nodes)
 	testenv.Check(t, ending.Close(t.Context(), store.Lost))
 	testenv.Check(t, live.Renew(t.Context()))
-	for _, node := range []*redisserver.Server{m.from, m.to} {
-		testenv.Check(t, node.Admin.Do(t.Context(), "CLUSTER", "SETSLOT", m.slot, "STABLE").Err())
-	}
+	m.callOff()
 	if queue, err := s.Queue(t.Context(), job); len(queue.Claims) != 1 || queue.Claims[0].Token != kept.Token {
 		t.Errorf("got %+v and %v", queue, err)
 	}
 	if left, err := s.LeaseLeft(t.Context(), live.ID()); left == 0 {
 		t.Errorf("the renewed lease has no expiry: %v", err)
 	}
+}
+
+func TestARemovalFailsWhileItsQueueIsOnAnotherNode(t *testing.T) {
+	t.Parallel()
+	nodes, ctx := redisserver.StartCluster(t), t.Context()
+	s := eagerStore(t, connect(t, redis.UniversalOptions{Addrs: addresses(nodes...)}))
+	l := grant(t, s, "holder", time.Hour)
+	c := join(t, l, exclusive(job, 1))
+	m := beginMove(t, nodes)
+	m.carry(jobQueue)
+	// The first removal and a repeat take different ways through the script.
+	for range 2 {
+		if err := l.Remove(ctx, c); err == nil || errors.Is(err, store.ErrNoClaim) {
+			t.Errorf("got %v, though the claim is still queued", err)
+		}
+	}
+	m.callOff(jobQueue)
+	testenv.Check(t, l.Remove(ctx, c))
+	if queue, err := s.Queue(ctx, job); err != nil || len(queue.Claims) > 0 {
+		t.Errorf("got %v and %v, want an empty queue", queue.Claims, err)
+	}
+}
+
+func TestAHolderIsToldThatItsQueueWasLeftOnAnotherNode(t *testing.T) {
+	t.Parallel()
+	nodes := redisserver.StartCluster(t)
+	s := eagerStore(t, connect(t, redis.UniversalOptions{Addrs: addresses(nodes...)}))
+	held := take(t, newPod(t, s, sdk.WithLease(3*time.Second)).Lock("job")).Context()
+	m := beginMove(t, nodes)
+	m.carry(jobQueue)
+	m.callOff()
+	select {
+	case <-held.Done():
+	case <-time.After(patience):
+	}
+	testenv.Fails(t, context.Cause(held), sdk.ErrLost)
 }

@@ -21,7 +21,8 @@ const (
 	// patience bounds what should happen promptly, on a machine that may be overloaded.
 	patience = time.Minute
 	// root is where a store with the default prefix keeps its keys.
-	root = "coco:lock:{4551}:"
+	root     = "coco:lock:{4551}:"
+	jobQueue = root + "queue:lock:job"
 )
 
 var job = store.Resource{Kind: store.KindLock, Name: "job"}

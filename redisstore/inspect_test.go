@@ -67,7 +67,7 @@ func TestInspectionSeesOnlyItsOwnDatabaseAndFindsWhatBlocksAWaiter(t *testing.T)
 		t.Errorf("got %d resources and %d clients, want one of each", len(picture.Resources), len(picture.Clients))
 	}
 
-	testenv.Check(t, server.Admin.RPush(t.Context(), root+"queue:lock:job", "not a claim").Err())
+	testenv.Check(t, server.Admin.RPush(t.Context(), jobQueue, "not a claim").Err())
 	join(t, grant(t, s, "waiter", time.Hour), exclusive(job, 1))
 	testenv.Eventually(t, "the record", func() bool { return watcher.Snapshot().Unreadable == 1 && watcher.Snapshot().Waiters == 1 })
 }

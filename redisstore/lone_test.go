@@ -72,7 +72,7 @@ func TestALoneEnqueueMakesEveryCheck(t *testing.T) {
 			return [][]any{{"CONFIG", "SET", "maxmemory", 1}}
 		}, "maxmemory"},
 		"a queue that is no list": {func(*redisserver.Server, store.Lease) [][]any {
-			return [][]any{{"SET", root + "queue:lock:job", "x"}}
+			return [][]any{{"SET", jobQueue, "x"}}
 		}, "WRONGTYPE"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -85,7 +85,7 @@ func TestALoneEnqueueMakesEveryCheck(t *testing.T) {
 			if _, err := l.Enqueue(ctx, exclusive(job, 2), store.EnqueueOptions{}); !strings.Contains(fmt.Sprint(err), c.says) {
 				t.Errorf("got %v, want %q", err, c.says)
 			}
-			if server.Admin.LLen(ctx, root+"queue:lock:job").Val() > 0 || server.Admin.HExists(ctx, claimsOf(l), "2").Val() {
+			if server.Admin.LLen(ctx, jobQueue).Val() > 0 || server.Admin.HExists(ctx, claimsOf(l), "2").Val() {
 				t.Error("the claim was written")
 			}
 		})

@@ -255,7 +255,7 @@ func TestAWatchNeverShowsAClaimWithoutThoseAheadOfIt(t *testing.T) {
 	<-started
 	l := grant(t, s, "holder", time.Hour)
 	unannounced := fmt.Sprintf("1 %d 1 1 1 0 0 0 8 0 lock:job", l.ID())
-	testenv.Check(t, server.Admin.RPush(t.Context(), root+"queue:lock:job", unannounced).Err())
+	testenv.Check(t, server.Admin.RPush(t.Context(), jobQueue, unannounced).Err())
 	join(t, l, exclusive(job, 2))
 	testenv.Eventually(t, "the second claim", joined.Load)
 	if alone.Load() {
@@ -269,7 +269,7 @@ func TestForeignDataBlocksOnlyItsOwnQueue(t *testing.T) {
 	s := eagerStore(t, server.Admin)
 	pod := newPod(t, s)
 	testenv.Check(t, server.Admin.Set(t.Context(), root+"queue:lock:string", "x", 0).Err())
-	testenv.Check(t, server.Admin.RPush(t.Context(), root+"queue:lock:job", "not a claim").Err())
+	testenv.Check(t, server.Admin.RPush(t.Context(), jobQueue, "not a claim").Err())
 	testenv.Fails(t, attempt(t, pod.Lock("string", sdk.WithWait(sdk.Forever))), sdk.ErrUnavailable, "WRONGTYPE")
 	testenv.Fails(t, attempt(t, pod.Lock("job", sdk.WithWait(50*time.Millisecond))), sdk.ErrTimeout, "cannot be read")
 	testenv.Check(t, attempt(t, pod.Lock("other")))
@@ -289,4 +289,16 @@ func TestAClaimWhoseLeaseWasDeletedBlocksNobody(t *testing.T) {
 	testenv.Check(t, server.Admin.Del(t.Context(), claimsOf(l)).Err())
 	testenv.Fails(t, l.Renew(t.Context()), store.ErrNoLease)
 	take(t, newPod(t, s).Lock("job"))
+}
+
+func TestAQueueThatWasOverwrittenHasNoClaimToRemove(t *testing.T) {
+	t.Parallel()
+	server, ctx := redisserver.Start(t), t.Context()
+	l := grant(t, eagerStore(t, server.Admin), "holder", time.Hour)
+	c := join(t, l, exclusive(job, 1))
+	testenv.Check(t, server.Admin.Set(ctx, jobQueue, "x", 0).Err())
+	testenv.Fails(t, l.Remove(ctx, c), store.ErrNoClaim)
+	if claims, err := l.Claims(ctx); err != nil || len(claims) > 0 {
+		t.Errorf("got %v and %v, want no claims", claims, err)
+	}
 }

@@ -30,22 +30,26 @@ for i = 1, count do
   local token = record and string.match(record, '^%d+')
   if action == 'l' or action == 'r' then
     if record and (text == record or text == '' or string.match(text, '^%d+') == token) then
-      removed[#removed + 1] = id
-      if redis.pcall('LREM', queue, '1', record) == 1 then
+      local taken = redis.pcall('LREM', queue, '1', record)
+      if taken == 1 then
         publish(queue, '-' .. token)
         answer = 1
       end
+      -- A queue that has moved to another node may come back with the claim, which must then be found.
+      local unreached = found[2 + i] and type(taken) == 'table' and not string.find(taken.err, 'WRONGTYPE', 1, true)
+      if unreached then answer = taken.err else removed[#removed + 1] = id end
     end
   elseif record then
     answer = tonumber(token)
   elseif number == latest then
     if action == 'e' then answer = 'COCO_LATE this batch has run before' end
   elseif action == 'e' or redis.pcall('EXISTS', queue) ~= 1 then
+    local horizon = last
     answer = nextToken()
     record = whole(answer) .. text
     local length = redis.pcall('RPUSH', queue, record)
     if type(length) == 'table' then
-      answer, failed = length.err, failed + 1
+      answer, failed, last = length.err, failed + 1, horizon
     else
       -- The token before it lets a listener tell that it has missed nothing ahead.
       local before = '0'
