@@ -19,12 +19,12 @@ import (
 var sources embed.FS
 
 var (
-	leaseScript = script("core", "state", "lease")
-	batchScript = script("core", "state", "batch")
-	loneScript  = script("lone", "core", "state", "batch")
-	queueScript = script("core", "state", "queue")
-	latchScript = script("core", "state", "latch")
-	evictScript = script("core", "state", "evict")
+	leaseScript = script("core", "lease")
+	batchScript = script("core", "batch")
+	loneScript  = script("lone", "core", "batch")
+	queueScript = script("core", "queue")
+	latchScript = script("core", "latch")
+	evictScript = script("core", "evict")
 	readScript  = script("read")
 )
 

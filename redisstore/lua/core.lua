@@ -32,3 +32,122 @@ end
 
 local function noLease() return redis.error_reply('COCO_NO_LEASE the lease has ended') end
 
+local DAY = 86400000
+
+-- A full server lets a script go on writing once it has made a deletion, even of nothing.
+local function writeThoughFull() redis.call('HDEL', meta, '') end
+
+-- bury keeps a late copy of the script that created id from bringing it back.
+local function bury(id) redis.pcall('SET', root .. 'ended:' .. id, '', 'PX', 60000) end
+
+local function isBuried(id) return redis.call('EXISTS', root .. 'ended:' .. id) == 1 end
+
+-- A lease's pass is a field of meta that saves lone.lua a read. While it is there, the lease is of
+-- this epoch, and the pass has the number of its latest batch.
+local function dropPass(lease) redis.call('HDEL', meta, 'pass:' .. lease) end
+
+local function info(section, field) return string.match(redis.call('INFO', section), '\n' .. field .. ':([^\r]*)') end
+
+local function queueOf(record)
+  local size, text = string.match(record, '^%d+ %d+ %d+ %d+ %d+ %d+ %d+ %d+ (%d+) %d+ ()')
+  return root .. 'queue:' .. string.sub(record, text, text + size - 1)
+end
+
+-- purge takes the claims of ended leases out of a queue. They leave in one message, so that no
+-- waiter hears of its turn before it hears of its own end. A loss notes what was ahead of each.
+-- It returns the records if it has changed nothing.
+local function purge(queue, ended)
+  local records = redis.pcall('LRANGE', queue, 0, -1)
+  local left, ahead, least = {}, 0, 0
+  for _, record in ipairs(records) do
+    local token, lease, weight, limit = string.match(record, '^(%d+) (%d+) %d+ (%d+) (%d+) ')
+    if token and (tonumber(token) < epoch or ended(lease)) then
+      redis.call('LREM', queue, 1, record)
+      redis.pcall('RPUSHX', root .. 'loss:' .. lease, whole(ahead) .. ' ' .. whole(least) .. ' ' .. record)
+      left[#left + 1] = token
+    end
+    ahead, limit = ahead + (weight or 1), tonumber(limit or 1)
+    if limit > 0 and (least == 0 or limit < least) then least = limit end
+  end
+  if #left > 0 then publish(queue, '-' .. table.concat(left, ' ')) end
+  return #left == 0 and not records.err and records
+end
+
+local function endLeases(leases, lost)
+  if #leases == 0 then return end
+  writeThoughFull()
+  publish(root .. 'leases', (lost and '!' or '-') .. table.concat(leases, ' '))
+  local ending, queues = {}, {}
+  for _, lease in ipairs(leases) do
+    local expiry, owner = redis.call('ZSCORE', root .. 'leases', lease), redis.call('HGET', root .. 'owners', lease)
+    dropPass(lease)
+    redis.call('ZREM', root .. 'leases', lease)
+    redis.call('HDEL', root .. 'owners', lease)
+    for _, value in ipairs(redis.pcall('HVALS', root .. 'claims:' .. lease)) do
+      if string.find(value, ' ', 1, true) then queues[queueOf(value)] = true end
+    end
+    redis.pcall('UNLINK', root .. 'claims:' .. lease)
+    bury(lease)
+    if lost and owner then
+      redis.pcall('RPUSH', root .. 'loss:' .. lease, owner, math.min(now, expiry))
+      redis.pcall('PEXPIRE', root .. 'loss:' .. lease, DAY)
+      redis.pcall('ZADD', root .. 'losses', now, lease)
+    end
+    ending[lease] = true
+  end
+  for queue in pairs(queues) do purge(queue, function(lease) return ending[lease] end) end
+  if lost then
+    redis.pcall('ZREMRANGEBYSCORE', root .. 'losses', '-inf', now - DAY)
+    redis.pcall('PEXPIRE', root .. 'losses', DAY)
+  end
+end
+
+-- meetServer runs when the replication id is new. That also happens when a first replica joins, so
+-- it looks for a new process or a new promotion. After either, the records may be old or missing,
+-- and every lease ends. A prefix that has no records may have lost them all, however old the server.
+local function meetServer(replication)
+  writeThoughFull()
+  local process, promotion = info('server', 'run_id'), string.match(replication, 'master_replid2:(%x+)')
+  local promoted = string.find(promotion, '[^0]')
+  local known = redis.call('HMGET', meta, 'process', 'promotion')
+  if process ~= known[1] or promoted and promotion ~= known[2] then
+    epoch = nextToken()
+    redis.call('HSET', meta, 'v', 1, 'epoch', epoch, 'last', last, 'since', now)
+    -- While a slot moves, the sorted set of leases may be on another node.
+    for _, field in ipairs(redis.call('HKEYS', meta)) do
+      if string.find(field, '^pass:') then redis.call('HDEL', meta, field) end
+    end
+    endLeases(redis.call('ZRANGE', root .. 'leases', 0, -1), true)
+  end
+  redis.call('HSET', meta, 'process', process, 'promotion', promotion, 'server', string.match(replication, 'master_replid:%x+'))
+end
+
+-- open makes the records true as of now, or returns an error reply.
+local function open()
+  readClock()
+  local state = redis.call('HMGET', meta, 'v', 'server', 'epoch', 'last', 'due')
+  if state[1] and state[1] ~= '1' then
+    return redis.error_reply('COCO_REFUSED the records have format version ' .. state[1] .. ', and this release reads 1')
+  end
+  epoch, last, due = tonumber(state[3]), tonumber(state[4]) or 0, tonumber(state[5]) or 0
+  local replication = redis.call('INFO', 'replication')
+  if not string.find(replication, 'role:master', 1, true) then
+    return redis.error_reply("READONLY You can't write against a read only replica.")
+  end
+  if not (state[2] and string.find(replication, state[2], 1, true)) then meetServer(replication) end
+  if now >= due then
+    endLeases(redis.call('ZRANGEBYSCORE', root .. 'leases', '-inf', now), true)
+    due = tonumber(redis.call('ZRANGE', root .. 'leases', 0, 0, 'WITHSCORES')[2]) or now + DAY
+    redis.pcall('HSET', meta, 'due', due) -- A full server refuses, and the next script looks again.
+  end
+end
+
+local function refuseEviction()
+  local policy = info('memory', 'maxmemory_policy')
+  if policy ~= 'noeviction' then
+    return redis.error_reply('COCO_REFUSED maxmemory-policy is ' .. policy .. ', so the server may evict a live claim: set it to noeviction')
+  end
+end
+
+local function isLive(lease) return tonumber(redis.call('HGET', root .. 'claims:' .. lease, 'epoch')) == epoch end
+
