@@ -202,9 +202,7 @@ func TestALateCopyOfAnAttemptThatWasTurnedAwayWritesNothing(t *testing.T) {
 	held := join(t, holder, exclusive(job, 1))
 	_, err := grant(t, recorded, "other", time.Hour).Enqueue(ctx, exclusive(job, 1), store.EnqueueOptions{IfEmpty: true})
 	testenv.Check(t, errors.Join(err, holder.Remove(ctx, held), server.Admin.Do(ctx, latest...).Err()))
-	if queue, err := s.Queue(ctx, job); err != nil || len(queue.Claims) > 0 {
-		t.Errorf("got %v and %v, want an empty queue", queue.Claims, err)
-	}
+	wantEmpty(t, s, job)
 }
 
 func TestAnEnqueueIsTheFirstToMeetARestoredServer(t *testing.T) {

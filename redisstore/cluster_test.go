@@ -10,9 +10,15 @@ import (
 
 	"github.com/coco/coco/internal/testenv"
 	"github.com/coco/coco/internal/testenv/redisserver"
+	"github.com/coco/coco/redisstore"
 	"github.com/coco/coco/sdk"
 	"github.com/coco/coco/sdk/store"
 )
+
+func clusterStore(t *testing.T, nodes []*redisserver.Server) *redisstore.Store {
+	t.Helper()
+	return eagerStore(t, connect(t, redis.UniversalOptions{Addrs: addresses(nodes...)}))
+}
 
 // move is the store's slot on its way to another node.
 type move struct {
@@ -58,7 +64,7 @@ func (m move) callOff(keys ...string) {
 func TestALatchKeepsItsCountWhileItsSlotMoves(t *testing.T) {
 	t.Parallel()
 	nodes := redisserver.StartCluster(t)
-	pod := newPod(t, eagerStore(t, connect(t, redis.UniversalOptions{Addrs: addresses(nodes...)})))
+	pod := newPod(t, clusterStore(t, nodes))
 	testenv.Check(t, pod.Ping(t.Context()))
 	m := move{}
 	for i, step := range []func(){
@@ -77,7 +83,7 @@ func TestALatchKeepsItsCountWhileItsSlotMoves(t *testing.T) {
 func TestAMoveThatIsCalledOffStrandsNoClaim(t *testing.T) {
 	t.Parallel()
 	nodes := redisserver.StartCluster(t)
-	s := eagerStore(t, connect(t, redis.UniversalOptions{Addrs: addresses(nodes...)}))
+	s := clusterStore(t, nodes)
 	live, ending := grant(t, s, "live", time.Hour), grant(t, s, "ending", time.Hour)
 	kept := join(t, live, exclusive(job, 1))
 	join(t, ending, exclusive(job, 1))
@@ -96,7 +102,7 @@ func TestAMoveThatIsCalledOffStrandsNoClaim(t *testing.T) {
 func TestARemovalFailsWhileItsQueueIsOnAnotherNode(t *testing.T) {
 	t.Parallel()
 	nodes, ctx := redisserver.StartCluster(t), t.Context()
-	s := eagerStore(t, connect(t, redis.UniversalOptions{Addrs: addresses(nodes...)}))
+	s := clusterStore(t, nodes)
 	l := grant(t, s, "holder", time.Hour)
 	c := join(t, l, exclusive(job, 1))
 	m := beginMove(t, nodes)
@@ -109,15 +115,13 @@ func TestARemovalFailsWhileItsQueueIsOnAnotherNode(t *testing.T) {
 	}
 	m.callOff(jobQueue)
 	testenv.Check(t, l.Remove(ctx, c))
-	if queue, err := s.Queue(ctx, job); err != nil || len(queue.Claims) > 0 {
-		t.Errorf("got %v and %v, want an empty queue", queue.Claims, err)
-	}
+	wantEmpty(t, s, job)
 }
 
 func TestAHolderIsToldThatItsQueueWasLeftOnAnotherNode(t *testing.T) {
 	t.Parallel()
 	nodes := redisserver.StartCluster(t)
-	s := eagerStore(t, connect(t, redis.UniversalOptions{Addrs: addresses(nodes...)}))
+	s := clusterStore(t, nodes)
 	held := take(t, newPod(t, s, sdk.WithLease(3*time.Second)).Lock("job")).Context()
 	m := beginMove(t, nodes)
 	m.carry(jobQueue)

@@ -92,6 +92,13 @@ func join(t *testing.T, l store.Lease, c store.Claim) store.Claim {
 	return c
 }
 
+func wantEmpty(t *testing.T, s store.Store, r store.Resource) {
+	t.Helper()
+	if queue, err := s.Queue(t.Context(), r); err != nil || len(queue.Claims) > 0 {
+		t.Errorf("got %v and %v, want an empty queue", queue.Claims, err)
+	}
+}
+
 func claimsOf(l store.Lease) string { return fmt.Sprintf("%sclaims:%d", root, l.ID()) }
 
 func exclusive(r store.Resource, id store.ClaimID) store.Claim {
