@@ -128,12 +128,3 @@ func (s *Store) Owners(ctx context.Context, leases []store.LeaseID) (map[store.L
 	}
 	return owners, nil
 }
-
-// RunDone implements [store.Store].
-func (s *Store) RunDone(ctx context.Context, name, run string) (bool, error) {
-	resp, err := s.get(ctx, s.keys.run(name, run), clientv3.WithCountOnly())
-	if err != nil {
-		return false, s.explain(err)
-	}
-	return resp.Count > 0, nil
-}

@@ -147,26 +147,6 @@ func (l *lease) chore(do func(context.Context)) {
 	}
 }
 
-func (l *lease) RecordRun(ctx context.Context, c store.Claim, run string, keep time.Duration) error {
-	s := l.store
-	key, token, err := l.locate(ctx, c)
-	if err != nil {
-		return err
-	}
-	kept, err := s.grant(ctx, keep)
-	if err != nil {
-		return err
-	}
-	value := encodeRecord(runRecord{versioned: currentFormat, Token: token, AtMS: time.Now().UnixMilli()})
-	resp, err := s.txn(ctx, []clientv3.Cmp{createdAt(key, revisionOf(token))},
-		[]clientv3.Op{clientv3.OpPut(s.keys.run(c.Resource.Name, run), value, clientv3.WithLease(kept.ID))})
-	if err != nil || resp.Succeeded {
-		return s.explain(err)
-	}
-	_ = s.revoke(ctx, kept.ID) // It has no keys, and expires by itself otherwise.
-	return l.whyMissing(ctx, c.ID)
-}
-
 func (l *lease) Close(ctx context.Context, how store.Ending) error {
 	l.mu.Lock()
 	l.closed = true

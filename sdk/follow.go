@@ -34,8 +34,9 @@ func (q *queue) contended() {
 	})
 }
 
-// checkUp drops what a quiet queue no longer needs. It also reopens a watch that has been silent
-// for a whole renewal interval, so that a lost notification cannot leave a waiter stuck.
+// checkUp drops what a quiet queue no longer needs. Unless the store checks its own watches, it
+// also reopens one that has been silent for a whole renewal interval, so that a lost notification
+// cannot leave a waiter stuck.
 func (q *queue) checkUp() {
 	interval := q.settings.terms().interval
 	if q.waiting == 0 && time.Since(q.contendedAt) >= linger {
@@ -46,7 +47,8 @@ func (q *queue) checkUp() {
 	if !q.synced {
 		silence = max(interval, callGrace) // A watch that is still opening must get time to.
 	}
-	if q.waiting > 0 && time.Since(q.heardAt) >= silence {
+	_, checked := q.client.store.(store.SelfChecker)
+	if !checked && q.waiting > 0 && time.Since(q.heardAt) >= silence {
 		q.replan()
 	}
 	q.cooling.Reset(min(linger, interval))

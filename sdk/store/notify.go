@@ -23,6 +23,14 @@ type Notifier interface {
 	WatchEvictions(ctx context.Context, lease LeaseID, report func(Eviction)) error
 }
 
+// SelfChecker is a [Notifier] that finds out by itself when its watches have gone silent, and then
+// ends them with an error. The SDK reopens any other store's watch of a queue after each renewal
+// interval without news, which costs traffic for every name that is waited for.
+type SelfChecker interface {
+	// ChecksItsWatches is never called. It marks the store.
+	ChecksItsWatches()
+}
+
 // Change takes a queue from one true state to a later one. Apply its fields in this order.
 // The receiver may keep the slices and does not change them.
 type Change struct {

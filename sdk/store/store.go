@@ -40,6 +40,13 @@ type Store interface {
 	RunDone(ctx context.Context, name, run string) (bool, error)
 }
 
+// LeaseLimiter is a [Store] that refuses long leases. The SDK rounds lease lengths up, so that
+// nearly equal ones share a lease, and never rounds past the limit.
+type LeaseLimiter interface {
+	// MaxLease is the longest ttl that Grant accepts.
+	MaxLease() time.Duration
+}
+
 // Lease is one client's time-limited presence. When it ends, all its claims leave their
 // queues, and it never comes back.
 type Lease interface {
