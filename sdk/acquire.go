@@ -33,9 +33,6 @@ func (a *acquisition) run() (*claim, error) {
 	q.shared = q.shared || !a.wanted.Exclusive()
 	q.settings = a.settings
 	a.wanted.Since = time.Now()
-	if under := a.client.innermostClaim(a.ctx); under != nil {
-		a.wanted.Under = under.Ref()
-	}
 	for first := true; ; first = false {
 		if a.noWait {
 			if err := a.checkRoom(first); err != nil {

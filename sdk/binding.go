@@ -17,7 +17,13 @@ type binding struct {
 	outer *binding
 	// detached says that a context which cannot be cancelled lies between this and outer.
 	detached bool
+	// sharer is set only by ShareHolds, to the goroutine whose holds it shares. Such a binding
+	// repeats the hold of outer, and has no cancel.
+	sharer goroutineID
 }
+
+// isCutOff reports whether a child of b does not end with it, as after [context.WithoutCancel].
+func (b *binding) isCutOff(child context.Context) bool { return child.Done() == nil && b.Done() != nil }
 
 func (b *binding) Value(key any) any {
 	if key == (bindingKey{}) {
@@ -54,8 +60,8 @@ func findHold(ctx context.Context, match func(*Hold) bool) (*Hold, bool) {
 	return nil, false
 }
 
-// WithoutHolds returns a context that ends with ctx and carries none of its holds. Give it to
-// work that is started under a lock and must queue for that lock like anyone else.
+// WithoutHolds returns a context that ends with ctx and carries none of its holds. A call that
+// gets it queues like anyone else, even on the holder's goroutine or under [ShareHolds].
 func WithoutHolds(ctx context.Context) context.Context {
 	if ctx == nil {
 		return nil // The call that gets it reports the nil context.
@@ -65,7 +71,7 @@ func WithoutHolds(ctx context.Context) context.Context {
 
 // Context is [Hold.Bind] of the context that acquired the hold.
 func (h *Hold) Context() context.Context {
-	if h == nil {
+	if h.isZero() {
 		return endedContext(errNilHold)
 	}
 	h.client.mu.Lock()
@@ -78,8 +84,11 @@ func (h *Hold) Context() context.Context {
 
 // Bind returns a child of parent that carries the hold, and that also ends when the hold is
 // lost or released, or the client closes. [context.Cause] says which.
+//
+// Any goroutine may use the result, but only the one that acquired the hold re-enters with it.
+// To hand the hold over to another goroutine altogether, pass the result through [ShareHolds].
 func (h *Hold) Bind(parent context.Context) context.Context {
-	if h == nil {
+	if h.isZero() {
 		return endedContext(errNilHold)
 	}
 	if parent == nil {
@@ -117,7 +126,7 @@ func endedContext(cause error) context.Context {
 
 func (h *Hold) newBinding(parent context.Context) *binding {
 	b := &binding{hold: h, outer: bindingOf(parent)}
-	b.detached = b.outer != nil && parent.Done() == nil
+	b.detached = b.outer != nil && b.outer.isCutOff(parent)
 	b.Context, b.cancel = context.WithCancelCause(parent)
 	if h.claim != nil && !h.released {
 		_ = h.claim.lost() // A loss that this finds sets endedBy.
@@ -142,9 +151,9 @@ func (h *Hold) endContexts(cause error) {
 	h.wakeChildren()
 }
 
-// isOf reports whether h is an unreleased hold of c on r.
-func (h *Hold) isOf(c *Client, r store.Resource) bool {
-	return h.client == c && h.claim != nil && h.claim.Resource == r && !h.released
+// isOn reports whether h is a hold of c on r, released or not.
+func (h *Hold) isOn(c *Client, r store.Resource) bool {
+	return h.client == c && h.claim != nil && h.claim.Resource == r
 }
 
 // innermostClaim returns the claim of the newest live hold of this client that ctx carries.
@@ -157,7 +166,8 @@ func (c *Client) innermostClaim(ctx context.Context) *claim {
 	return nil
 }
 
-// underWork reports whether ctx is under a live hold that its caller has been given.
+// underWork reports whether ctx is under a live hold that its caller has been given. The goroutine
+// does not matter here: a holder may be waiting for one that takes other locks on its behalf.
 func (c *Client) underWork(ctx context.Context) bool {
 	for b := bindingOf(ctx); b != nil; b = b.outer {
 		if b.hold.liveOn(c) && !b.hold.gathering {
@@ -169,18 +179,4 @@ func (c *Client) underWork(ctx context.Context) bool {
 
 func (h *Hold) liveOn(c *Client) bool {
 	return h.client == c && h.claim != nil && !h.released && h.claim.lost() == nil
-}
-
-// holdToReenter returns the hold on r that ctx owns. A context that was cut off from the hold's
-// cancellation cannot be told of its loss, and so does not own it.
-func (c *Client) holdToReenter(ctx context.Context, r store.Resource) *Hold {
-	for b := bindingOf(ctx); b != nil && ctx.Done() != nil; b = b.outer {
-		if b.hold.isOf(c, r) {
-			return b.hold
-		}
-		if b.detached {
-			break
-		}
-	}
-	return nil
 }

@@ -21,6 +21,9 @@ type Client struct {
 	// life is the parent of all background work. It ends last of all in Close.
 	life    context.Context
 	endLife context.CancelFunc
+	// serving ends as soon as Shutdown or Close is called.
+	serving    context.Context
+	endServing context.CancelFunc
 	// stopped is closed when leases must end without delay, and closed when Close is done.
 	stopped, closed chan struct{}
 
@@ -32,7 +35,7 @@ type Client struct {
 	current map[leaseTerms]*lease    // where new claims go
 	leases  map[store.LeaseID]*lease // granted and not yet closed
 	queues  map[store.Resource]*queue
-	latches map[store.LatchID]*latchWatch
+	latches map[latchKey]*latchWatch
 	// running counts the claims that are held and whose Release has not returned.
 	running       int
 	tasks         int
@@ -62,14 +65,18 @@ func New(s store.Store, opts ...Option) (*Client, error) {
 		current: map[leaseTerms]*lease{},
 		leases:  map[store.LeaseID]*lease{},
 		queues:  map[store.Resource]*queue{},
-		latches: map[store.LatchID]*latchWatch{},
+		latches: map[latchKey]*latchWatch{},
 	}
 	c.life, c.endLife = context.WithCancel(context.Background())
+	c.serving, c.endServing = context.WithCancel(c.life)
 	return c, nil
 }
 
 // Ping reports whether the store answers. Use it at start-up and in readiness checks.
 func (c *Client) Ping(ctx context.Context) error {
+	if c.isZero() {
+		return &opError{"ping", label("the store"), errNilClient}
+	}
 	if err := c.once(ctx, "ping", c.store.Ping); err != nil {
 		return &opError{"ping", label("the store"), err}
 	}

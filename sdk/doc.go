@@ -30,7 +30,7 @@
 //
 // # Re-entry
 //
-// The owner of a lock is the hold's context. Acquiring the same lock with that context
-// re-enters it, and goroutines that share the context still take turns. See [WithoutHolds]
-// for work that is started under a lock and is not part of it.
+// A call re-enters a lock if it has the hold's context and runs on the goroutine that acquired the
+// hold. Any other goroutine queues, whatever its context. [ShareHolds] lets in goroutines that
+// the holder waits for, one at a time.
 package sdk

@@ -5,9 +5,18 @@ import (
 	"context"
 	"errors"
 	"iter"
+	"log/slog"
 	"sync"
+	"time"
 
 	"github.com/coco/coco/sdk/store"
+)
+
+// Run's pause doubles while attempts end quickly, so that a function which fails at once, or a
+// store which refuses, does not make it spin.
+const (
+	firstElectionPause   = 100 * time.Millisecond
+	longestElectionPause = 5 * time.Second
 )
 
 // Election chooses one leader at a time, in the order the candidates came.
@@ -15,7 +24,7 @@ type Election struct{ handle handle }
 
 // Leader is who leads. The zero Leader is nobody.
 type Leader struct {
-	// Value is what the leader gave to [Election.Lead].
+	// Value is what the leader gave to [Election.Run] or [Election.Lead].
 	Value string
 	// Token is the term's fencing token.
 	Token int64
@@ -30,21 +39,66 @@ func waitingForever(opts []Option) []Option { return append([]Option{WithWait(Fo
 
 // Lead waits to be elected, runs fn for one term and resigns when fn returns. Others see value,
 // of up to 4096 characters, meanwhile. If the term is lost, fn's context ends and Lead returns
-// [ErrLost]; call it again to stand again.
+// [ErrLost]. A service that should always have a leader uses [Election.Run].
 func (e *Election) Lead(ctx context.Context, value string, fn func(context.Context) error) error {
-	h := e.handle
-	h.value = value
-	h.invalid = cmp.Or(h.invalid, argument("value", checkText(value, maxTextLength)))
-	_, err := h.do(ctx, h.settings.wait, fn)
+	h := e.candidate(value)
+	_, err := h.do(ctx, h.wait(), fn)
 	return err
 }
 
+// Run stands for election, and runs fn for each term that it wins, until ctx ends or the client
+// shuts down. Either ends fn's context, and Run returns nil once fn has returned and the term is
+// given up. Others see value, as with [Election.Lead].
+//
+// When a term is lost, fn returns or the store is unavailable, Run logs any error and stands again
+// after a pause of at most 5 s. It returns an error only for a bad name, option or argument.
+func (e *Election) Run(ctx context.Context, value string, fn func(context.Context) error) error {
+	h := e.candidate(value)
+	err := h.check(ctx)
+	if fn == nil {
+		err = cmp.Or(err, errNilFunction)
+	}
+	if err != nil {
+		return h.fail("stand for", err)
+	}
+	ctx, stop := h.client.untilShutdown(ctx)
+	defer stop()
+	for pause := firstElectionPause; ; pause = min(2*pause, longestElectionPause) {
+		began := time.Now()
+		ran, err := h.do(ctx, h.wait(), fn)
+		switch {
+		case ctx.Err() != nil, !ran && errors.Is(err, ErrClosed):
+			return nil
+		case !ran && errors.Is(err, ErrInvalidArgument):
+			return err
+		case ran && err != nil:
+			// A store that fails is logged where it fails, and a wait that runs out is no fault.
+			h.client.report.warn("a term ended with an error; standing again",
+				slog.String("name", h.resource.Name), slog.String("error", err.Error()))
+		}
+		if time.Since(began) > longestElectionPause {
+			pause = firstElectionPause
+		}
+		if !sleep(ctx, pause) {
+			return nil
+		}
+	}
+}
+
+// candidate returns the handle of a candidate that announces value.
+func (e *Election) candidate(value string) handle {
+	h := orZero(e).handle
+	h.value = value
+	h.invalid = cmp.Or(h.invalid, argument("value", checkText(value, maxTextLength)))
+	return h
+}
+
 // HoldFrom returns the term that ctx carries, for its token and its fence.
-func (e *Election) HoldFrom(ctx context.Context) (*Hold, bool) { return e.handle.holdFrom(ctx) }
+func (e *Election) HoldFrom(ctx context.Context) (*Hold, bool) { return orZero(e).handle.holdFrom(ctx) }
 
 // Leader returns the present leader, or false if there is none.
 func (e *Election) Leader(ctx context.Context) (Leader, bool, error) {
-	h := &e.handle
+	h := &orZero(e).handle
 	var q store.Queue
 	err := h.check(ctx)
 	if err == nil {
@@ -73,6 +127,7 @@ func leaderOf(first *store.Claim) Leader {
 // Observe yields the present leader and then each change. A slow reader skips to the latest. It
 // rides out outages, and ends with an error: when ctx ends, the client closes or the store refuses.
 func (e *Election) Observe(ctx context.Context) iter.Seq2[Leader, error] {
+	e = orZero(e)
 	return func(yield func(Leader, error) bool) {
 		if err := e.observe(ctx, func(l Leader) bool { return yield(l, nil) }); err != nil {
 			yield(Leader{}, e.handle.fail("observe", err))

@@ -3,11 +3,14 @@ package sdk_test
 import (
 	"context"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
+	"github.com/coco/coco/memstore"
 	"github.com/coco/coco/sdk"
 	"github.com/coco/coco/sdk/internal/rig"
+	"github.com/coco/coco/sdk/store"
 )
 
 // lastError observes an election to the end.
@@ -69,5 +72,102 @@ func TestObserveEndsWithItsContextOrItsClient(t *testing.T) {
 		closed.Blocked()
 		b.OK(pod.Shutdown(b.Ctx))
 		b.Is(closed.Wait(), sdk.ErrClosed)
+	})
+}
+
+// candidate runs for election, and sends the context of each term. An error on end ends the term.
+type candidate struct {
+	*rig.Task
+	terms chan context.Context
+	end   chan error
+}
+
+func (b *bench) candidate(election *sdk.Election) candidate {
+	c := candidate{terms: make(chan context.Context, 1), end: make(chan error)}
+	c.Task = b.Go(func(ctx context.Context) error {
+		return election.Run(ctx, "me", func(ctx context.Context) error {
+			c.terms <- ctx
+			select {
+			case err := <-c.end:
+				return err
+			case <-ctx.Done():
+				return context.Cause(ctx)
+			}
+		})
+	})
+	return c
+}
+
+func TestRunStandsAgainHoweverATermEnds(t *testing.T) {
+	each(t, map[string]func(*bench, candidate){
+		"lost":                                   func(b *bench, _ candidate) { b.mem.Lose(store.KindElection, "job") },
+		"failed":                                 func(_ *bench, c candidate) { c.end <- errWork },
+		"returned":                               func(_ *bench, c candidate) { c.end <- nil },
+		"the function passes on a bad argument":  func(_ *bench, c candidate) { c.end <- sdk.ErrInvalidArgument },
+		"the function passes on a closed client": func(_ *bench, c candidate) { c.end <- sdk.ErrClosed },
+		"an outage": func(b *bench, _ candidate) {
+			b.mem.GoOffline()
+			b.at(time.Hour)
+			b.mem.GoOnline()
+		},
+	}, func(b *bench, endTerm func(*bench, candidate)) {
+		c := b.candidate(b.Pod().Election("job", sdk.WithWait(time.Second)))
+		first := rig.Receive(b.Rig, 0, "a term", c.terms)
+		endTerm(b, c)
+		second := rig.Receive(b.Rig, 6*time.Second, "another term", c.terms)
+		b.Ends(first, 0)
+		b.OK(second.Err())
+		c.Cancel()
+		b.OK(c.Wait())
+		b.Queued(store.Resource{Kind: store.KindElection, Name: "job"}, 0)
+	})
+}
+
+func TestRunLeadsOnceAFullStoreHasRoom(t *testing.T) {
+	bubbleOn(t, whole, func(b *bench) {
+		filler := b.Take(b.Pod().Lock("filler"))
+		c := b.candidate(b.Pod().Election("job"))
+		b.at(time.Minute)
+		rig.Equal(b.Rig, "terms", len(c.terms), 0)
+		b.OK(filler.Release())
+		rig.Receive(b.Rig, 5*time.Second, "a term", c.terms)
+	}, memstore.WithMaxEntries(1))
+}
+
+func TestRunLogsAFailingFunctionAndDoesNotSpin(t *testing.T) {
+	bubble(t, func(b *bench) {
+		pod, terms := b.Pod(), 0
+		ctx, cancel := context.WithTimeout(b.Ctx, time.Minute)
+		defer cancel()
+		b.OK(pod.Election("job").Run(ctx, "me", func(context.Context) error { terms++; return errWork }))
+		b.True(terms > 10 && terms < 20, "%d terms in a minute", terms)
+		rig.Equal(b.Rig, "log lines", strings.Count(pod.Log.String(), errWork.Error()), terms)
+	})
+}
+
+func TestShutdownEndsRun(t *testing.T) {
+	bubble(t, func(b *bench) {
+		pod := b.Pod()
+		leader := b.candidate(pod.Election("job"))
+		term := rig.Receive(b.Rig, 0, "a term", leader.terms)
+		waiter := b.candidate(pod.Election("job"))
+		waiter.Blocked()
+		b.OK(b.Go(pod.Shutdown).Wait())
+		b.Ends(term, 0, sdk.ErrClosed)
+		b.OK(leader.Wait())
+		b.OK(waiter.Wait())
+		b.OK(b.candidate(pod.Election("job")).Wait())
+		rig.Equal(b.Rig, "the log", pod.Log.String(), "")
+	})
+}
+
+func TestRunReturnsWhatTryingAgainCannotMend(t *testing.T) {
+	bubble(t, func(b *bench) {
+		var noContext context.Context
+		pod := b.Pod()
+		election := pod.Election("job")
+		b.allAre(pod, sdk.ErrInvalidKey, pod.Election("").Run(b.Ctx, "me", rig.Nothing))
+		b.allAre(pod, sdk.ErrInvalidArgument,
+			election.Run(noContext, "me", rig.Nothing), election.Run(b.Ctx, "\xff", rig.Nothing), election.Run(b.Ctx, "me", nil))
 	})
 }

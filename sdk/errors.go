@@ -76,7 +76,7 @@ const (
 	LossClosed    LossReason = "closed"    // the client closed before it was released
 )
 
-func (l *Loss) Error() string { return ErrLost.Error() + ": " + l.detail }
+func (l *Loss) Error() string { return ErrLost.Error() + ": " + orZero(l).detail }
 
 func (l *Loss) Unwrap() error { return ErrLost }
 
@@ -104,5 +104,4 @@ func unavailable(cause error) error { return fmt.Errorf("%w: %w", ErrUnavailable
 var (
 	errNilContext  = invalid("the context is nil")
 	errNilFunction = invalid("the function is nil")
-	errNilHold     = &opError{"use", label("hold"), invalid("the hold is nil")}
 )

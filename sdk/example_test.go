@@ -55,7 +55,7 @@ func ExampleLock_Acquire() {
 	// <nil>
 }
 
-// The hold's context re-enters the lock. Any other context has to wait.
+// The hold's context re-enters the lock, on the goroutine that acquired it. Anyone else has to wait.
 func ExampleLock_Do_reentry() {
 	coco := newClient()
 	defer coco.Close()
@@ -64,7 +64,9 @@ func ExampleLock_Do_reentry() {
 
 	_ = lock.Do(context.Background(), func(ctx context.Context) error {
 		fmt.Println(lock.Do(ctx, audit))
-		fmt.Println(errors.Is(lock.Do(sdk.WithoutHolds(ctx), audit), sdk.ErrTimeout))
+		elsewhere := make(chan error)
+		go func() { elsewhere <- lock.Do(ctx, audit) }()
+		fmt.Println(errors.Is(<-elsewhere, sdk.ErrTimeout))
 		return nil
 	})
 	// Output:

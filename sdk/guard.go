@@ -36,7 +36,7 @@ func Guard[In, Out any](c *Client, key func(In) string,
 		}
 		h := template
 		h.resource.Name = name
-		_, err = h.do(ctx, h.settings.wait, func(ctx context.Context) (err error) {
+		_, err = h.do(ctx, h.wait(), func(ctx context.Context) (err error) {
 			out, err = fn(ctx, in)
 			return err
 		})

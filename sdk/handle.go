@@ -26,8 +26,8 @@ type handle struct {
 
 func (c *Client) newHandle(kind store.Kind, name string, at place, opts []Option) handle {
 	h := handle{client: c, resource: store.Resource{Kind: kind, Name: name}, weight: 1, limit: 1}
-	if c == nil {
-		h.settings, h.invalid = defaults(), invalid("the client is nil")
+	if c.isZero() {
+		h.settings, h.invalid = defaults(), errNilClient
 		return h
 	}
 	h.settings, h.invalid = c.settings.with(at, opts)
@@ -41,33 +41,47 @@ func (h *handle) fail(op string, err error) error {
 	var subject fmt.Stringer = h.resource
 	if h.names != nil {
 		subject = h.names
+	} else if h.isZero() {
+		subject = label("handle")
 	}
 	return &opError{op, subject, err}
 }
 
 func (h *handle) check(ctx context.Context) error {
-	if h.invalid == nil && ctx == nil {
+	switch {
+	case h.isZero():
+		return errNilHandle
+	case h.invalid == nil && ctx == nil:
 		return errNilContext
 	}
 	return h.invalid
 }
 
+// wait is how long a call waits if it has no wait of its own.
+func (h *handle) wait() time.Duration { return orZero(h.settings).wait }
+
 func (h *handle) acquire(ctx context.Context, wait time.Duration) (*Hold, error) {
 	if err := cmp.Or(h.check(ctx), argument("wait", checkWait(wait))); err != nil {
 		return nil, h.fail("acquire", err)
 	}
-	if h.names != nil {
-		return h.acquireEach(ctx, wait)
+	// Only locks re-enter, so only they pay for the id. It cannot be left until someone re-enters,
+	// as that may be on any goroutine. Reading it before the wait keeps its cost out of the hold.
+	caller := noGoroutine
+	if h.resource.Kind == store.KindLock {
+		caller = currentGoroutine()
 	}
-	return h.acquireWithin(ctx, wait)
+	if h.names != nil {
+		return h.acquireEach(ctx, wait, caller)
+	}
+	return h.acquireWithin(ctx, wait, caller)
 }
 
 // acquireWithin takes one name. A negative wait has run out that long ago: the call gets one
 // attempt, in what is left of its grace.
-func (h *handle) acquireWithin(ctx context.Context, wait time.Duration) (*Hold, error) {
+func (h *handle) acquireWithin(ctx context.Context, wait time.Duration, caller goroutineID) (*Hold, error) {
 	report := &h.client.report
 	observed := report.waitStarted(ctx, h.resource)
-	hold, err := h.enter(ctx, wait)
+	hold, err := h.enter(ctx, wait, caller)
 	if err != nil {
 		err = h.fail("acquire", err)
 	}
@@ -78,7 +92,7 @@ func (h *handle) acquireWithin(ctx context.Context, wait time.Duration) (*Hold, 
 	return hold, err
 }
 
-func (h *handle) enter(ctx context.Context, wait time.Duration) (*Hold, error) {
+func (h *handle) enter(ctx context.Context, wait time.Duration, caller goroutineID) (*Hold, error) {
 	c := h.client
 	k, err := c.begin(ctx, wait)
 	if err == nil {
@@ -87,9 +101,10 @@ func (h *handle) enter(ctx context.Context, wait time.Duration) (*Hold, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	read := h.limit == store.NoLimit
+	var behindOwnHold bool
 	for h.resource.Kind == store.KindLock {
-		parent := c.holdToReenter(ctx, h.resource)
-		if parent == nil {
+		var parent *Hold
+		if parent, behindOwnHold = c.holdToReenter(ctx, h.resource, caller); parent == nil {
 			break
 		}
 		// A loss comes before err, which would only say that it has ended ctx.
@@ -99,7 +114,7 @@ func (h *handle) enter(ctx context.Context, wait time.Duration) (*Hold, error) {
 		if err != nil {
 			break
 		}
-		if hold, err := k.reenter(parent, read); !errors.Is(err, errAgain) {
+		if hold, err := k.reenter(parent, read, caller); !errors.Is(err, errAgain) {
 			return hold, err
 		}
 	}
@@ -110,11 +125,21 @@ func (h *handle) enter(ctx context.Context, wait time.Duration) (*Hold, error) {
 	a := acquisition{call: k, queue: c.useQueue(h.resource), settings: h.settings, noWait: wait <= 0}
 	defer a.queue.release()
 	a.wanted = store.Claim{Resource: h.resource, Weight: h.weight, Limit: h.limit, Note: h.settings.note, Value: h.value}
-	cl, err := a.run()
+	var cl *claim
+	if behindOwnHold {
+		// This is background work as far as we know. Saying that its holder waits for it would
+		// show operators a deadlock where there is none.
+		cl, err = a.runBehindOwnHold(caller)
+	} else {
+		if under := c.innermostClaim(ctx); under != nil {
+			a.wanted.Under = under.Ref()
+		}
+		cl, err = a.run()
+	}
 	if err != nil {
 		return nil, err
 	}
-	cl.root = Hold{client: c, claim: cl, read: read, base: ctx}
+	cl.root = Hold{client: c, claim: cl, owner: caller, read: read, base: ctx}
 	return &cl.root, nil
 }
 
@@ -154,12 +179,12 @@ func (h *handle) tryDo(ctx context.Context, wait time.Duration, fn func(context.
 }
 
 func (h *handle) holdFrom(ctx context.Context) (*Hold, bool) {
-	if h.invalid != nil {
+	if h.check(ctx) != nil {
 		return nil, false
 	}
 	return findHold(ctx, func(found *Hold) bool {
 		if h.names == nil {
-			return found.isOf(h.client, h.resource)
+			return found.isOn(h.client, h.resource)
 		}
 		return found.client == h.client && slices.Equal(found.names(), h.names)
 	})

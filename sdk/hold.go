@@ -22,7 +22,9 @@ type Hold struct {
 	parts []*Hold
 	// parent is the hold that this one re-entered.
 	parent *Hold
-	read   bool
+	// owner is the goroutine that acquired a lock's hold, and so may re-enter it.
+	owner goroutineID
+	read  bool
 	// base is the parent of Context.
 	base context.Context
 
@@ -44,11 +46,16 @@ type Hold struct {
 
 // Token is the fencing token. It rises from each exclusive grant of a name to the next, so a
 // database can refuse a writer whose token is lower than one it has seen. Re-entry keeps it.
-// Permits and read holds get unique tokens that order nothing. A multi-lock has one for each
-// name, on the hold that [Lock.HoldFrom] finds, and 0 here.
+// Permits and read holds get unique tokens that order nothing.
+//
+// A multi-lock's token rises from each grant of the same set of names to the next. Each name also
+// has its own, on the hold that [Lock.HoldFrom] finds.
 func (h *Hold) Token() int64 {
-	if h == nil || h.claim == nil {
+	if h.isZero() {
 		return 0
+	}
+	if h.claim == nil {
+		return h.highestToken()
 	}
 	return h.claim.Token
 }
@@ -56,7 +63,7 @@ func (h *Hold) Token() int64 {
 // Err is nil while the hold is held, and then [ErrLost] or [ErrReleased]. It reads the clock,
 // so it is right even straight after the process was frozen.
 func (h *Hold) Err() error {
-	if h == nil {
+	if h.isZero() {
 		return errNilHold
 	}
 	h.client.mu.Lock()
@@ -85,7 +92,7 @@ func (h *Hold) err(op string) error {
 // that a guarded write must find, and from then on nobody enters until that claim has left the
 // store. It fails once the hold is lost or its release has begun.
 func (h *Hold) FenceClaim() (store.Claim, error) {
-	if h == nil {
+	if h.isZero() {
 		return store.Claim{}, errNilHold
 	}
 	h.client.mu.Lock()
@@ -106,7 +113,7 @@ func (h *Hold) FenceClaim() (store.Claim, error) {
 // hold was lost, [ErrReleased] if it was called before, and [ErrUnavailable] if the store did
 // not confirm; then the client keeps trying by itself.
 func (h *Hold) Release() error {
-	if h == nil {
+	if h.isZero() {
 		return errNilHold
 	}
 	if h.claim == nil {

@@ -79,7 +79,7 @@ func (l *Latch) note(state store.Latch, err error) error {
 
 // do is a call on the latch that fails if the latch has.
 func (l *Latch) do(ctx context.Context, name string, op latchOp) (remaining int, err error) {
-	if l == nil {
+	if l.isZero() {
 		return 0, errNilLatch
 	}
 	state, err := l.ask(ctx, op)
@@ -88,8 +88,6 @@ func (l *Latch) do(ctx context.Context, name string, op latchOp) (remaining int,
 	}
 	return state.Remaining, nil
 }
-
-var errNilLatch = &opError{"use", label("latch"), invalid("the latch is nil")}
 
 func failureOf(state store.Latch) error {
 	if state.Failed {
@@ -116,7 +114,7 @@ func (l *Latch) CountDown(ctx context.Context) error { return l.countDown(ctx, "
 
 // CountDownOnce counts part, once however often it is sent. A part is any valid name.
 func (l *Latch) CountDownOnce(ctx context.Context, part string) error {
-	if l != nil {
+	if !l.isZero() {
 		if err := l.handle.client.checkKey("part", part); err != nil {
 			return l.handle.fail("count down", err)
 		}
@@ -138,7 +136,7 @@ func (l *Latch) Count(ctx context.Context) (int, error) { return l.do(ctx, "coun
 // Fail gives present and later waiters [ErrLatchFailed], with up to 4096 characters of the
 // cause's text. The first failure stands, and a latch that has reached zero stays open.
 func (l *Latch) Fail(ctx context.Context, cause error) error {
-	if l == nil {
+	if l.isZero() {
 		return errNilLatch
 	}
 	err := argument("the cause", checkPresent(cause))
@@ -156,7 +154,7 @@ func (l *Latch) Fail(ctx context.Context, cause error) error {
 // Delete removes the latch before its ttl. Waiters that have not seen zero get [ErrLatchExpired].
 // Deleting a latch that has gone is no error.
 func (l *Latch) Delete(ctx context.Context) error {
-	if l == nil {
+	if l.isZero() {
 		return errNilLatch
 	}
 	c := l.handle.client

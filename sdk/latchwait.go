@@ -16,7 +16,7 @@ func (l *Latch) Await(ctx context.Context) error { return l.TryAwait(ctx, Foreve
 
 // TryAwait is [Latch.Await] for at most wait, and then returns [ErrTimeout].
 func (l *Latch) TryAwait(ctx context.Context, wait time.Duration) error {
-	if l == nil {
+	if l.isZero() {
 		return errNilLatch
 	}
 	h := &l.handle
@@ -59,6 +59,12 @@ func (l *Latch) await(ctx context.Context, wait time.Duration) error {
 	return fmt.Errorf("%w: %d of %d events are still to come", ErrTimeout, state.Remaining, state.Count)
 }
 
+// latchKey names one latch. The id alone does not, as a store need only keep the ids of one name apart.
+type latchKey struct {
+	name string
+	id   store.LatchID
+}
+
 // latchWatch follows one latch for all its waiters in this client. It is guarded by client.mu.
 type latchWatch struct {
 	waiters map[*call]struct{}
@@ -71,19 +77,19 @@ type latchWatch struct {
 }
 
 func (l *Latch) watch(k *call) error {
-	c, id := k.client, l.stored.ID
+	c, key := k.client, latchKey{l.stored.Name, l.stored.ID}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	w := c.latches[id]
+	w := c.latches[key]
 	if w == nil {
 		w = l.startWatch()
-		c.latches[id] = w
+		c.latches[key] = w
 	}
 	w.waiters[k] = struct{}{}
 	defer func() {
 		if delete(w.waiters, k); len(w.waiters) == 0 {
 			w.stop()
-			delete(c.latches, id)
+			delete(c.latches, key)
 		}
 	}()
 
@@ -136,7 +142,7 @@ func (l *Latch) showWaiter(k *call) (hide context.CancelFunc) {
 	c := k.client
 	ctx, hide := context.WithCancel(k.ctx)
 	c.spawn(func() {
-		_, err := l.handle.enter(ctx, Forever)
+		_, err := l.handle.enter(ctx, Forever, noGoroutine)
 		if errors.Is(err, ErrLost) {
 			c.mu.Lock()
 			defer c.mu.Unlock()

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/coco/coco/sdk"
@@ -11,22 +12,47 @@ import (
 
 // These examples are the code of docs/primitives.md.
 
-func ExampleLock_Do() {
+// The function passes on the time-out of a lock of its own. Only ran shows that it did run.
+func ExampleLock_TryDo_ran() {
 	ctx, coco := context.Background(), newClient()
 	defer coco.Close()
-	settle := func(context.Context) error { return nil }
-
-	err := coco.Lock("order:42", sdk.WithWait(2*time.Second)).Do(ctx, settle)
-	switch {
-	case errors.Is(err, sdk.ErrLost):
-		fmt.Println("settle ran, and may have been cut short")
-	case errors.Is(err, sdk.ErrTimeout):
-		fmt.Println("someone else kept the lock; settle did not run")
-	case errors.Is(err, sdk.ErrUnavailable):
-		fmt.Println("the store did not answer; settle did not run")
-	default:
-		fmt.Println(err)
+	ledger, _ := coco.Lock("ledger").Acquire(ctx)
+	defer ledger.Release()
+	settle := func(ctx context.Context) error {
+		return coco.Lock("ledger").Do(ctx, func(context.Context) error { return nil })
 	}
+
+	ran, err := coco.Lock("order:42").TryDo(ctx, 2*time.Second, settle)
+	switch {
+	case ran && err == nil:
+		fmt.Println("settled")
+	case ran:
+		fmt.Println("settle ran, and failed or lost the lock; it may have done part of its work")
+	case err == nil:
+		fmt.Println("someone else kept the lock; settle did not run")
+	default:
+		fmt.Println("settle did not run:", err)
+	}
+	// Output: settle ran, and failed or lost the lock; it may have done part of its work
+}
+
+func ExampleShareHolds() {
+	ctx, coco := context.Background(), newClient()
+	defer coco.Close()
+	entries := []string{"fee", "refund"}
+	post := func(context.Context) error { return nil }
+
+	account := coco.Lock("account:7", sdk.WithWait(time.Minute))
+	err := account.Do(ctx, func(ctx context.Context) error {
+		shared, errs := sdk.ShareHolds(ctx), make([]error, len(entries))
+		var workers sync.WaitGroup
+		for i := range entries {
+			workers.Go(func() { errs[i] = account.Do(shared, post) })
+		}
+		workers.Wait()
+		return errors.Join(errs...)
+	})
+	fmt.Println(err)
 	// Output: <nil>
 }
 
@@ -70,17 +96,18 @@ func ExampleElection_Observe() {
 	// Output: true <nil>
 }
 
-func ExampleElection_Lead_again() {
+func ExampleElection_Run() {
 	coco := newClient()
 	defer coco.Close()
-	ctx, address := context.Background(), "pod-a:8080"
-	schedule := func(context.Context) error { return nil }
-
-	election := coco.Election("scheduler")
-	err := election.Lead(ctx, address, schedule)
-	for errors.Is(err, sdk.ErrLost) { // A lost term: stand again.
-		err = election.Lead(ctx, address, schedule)
+	ctx, stop := context.WithCancel(context.Background())
+	defer stop()
+	address := "pod-a:8080"
+	schedule := func(context.Context) error {
+		stop() // A service would work until its context ends.
+		return nil
 	}
+
+	err := coco.Election("scheduler").Run(ctx, address, schedule)
 	fmt.Println(err)
 	// Output: <nil>
 }

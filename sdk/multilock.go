@@ -51,7 +51,7 @@ func (c *Client) MultiLock(names []string, opts ...Option) *Lock {
 	return l
 }
 
-func (h *handle) acquireEach(ctx context.Context, wait time.Duration) (*Hold, error) {
+func (h *handle) acquireEach(ctx context.Context, wait time.Duration, caller goroutineID) (*Hold, error) {
 	began := time.Now()
 	all := &Hold{client: h.client}
 	one := *h
@@ -62,7 +62,7 @@ func (h *handle) acquireEach(ctx context.Context, wait time.Duration) (*Hold, er
 		if wait != Forever {
 			left = wait - time.Since(began)
 		}
-		part, err := one.acquireWithin(ctx, left)
+		part, err := one.acquireWithin(ctx, left, caller)
 		if err != nil {
 			// The loss of an earlier name ends ctx, and is the better reason.
 			if lost := all.Err(); errors.Is(lost, ErrLost) {
@@ -110,6 +110,16 @@ func (h *Hold) names() nameList {
 		names[i] = part.claim.Resource.Name
 	}
 	return names
+}
+
+// highestToken is a multi-lock's token. A later grant of the same names has a higher token for
+// each of them, so its highest is higher too. No one name's token would do: a caller that already
+// holds that name re-enters it, and keeps its token from one grant to the next.
+func (h *Hold) highestToken() (token int64) {
+	for _, part := range h.parts {
+		token = max(token, part.claim.Token)
+	}
+	return token
 }
 
 // partsErr prefers a loss. It needs client.mu.

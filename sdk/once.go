@@ -26,7 +26,7 @@ func (c *Client) Once(ctx context.Context, name, run string, fn func(context.Con
 	if err != nil {
 		return false, h.fail("run", err)
 	}
-	hold, err := h.acquire(ctx, h.settings.wait)
+	hold, err := h.acquire(ctx, h.wait())
 	if err != nil {
 		return false, err
 	}

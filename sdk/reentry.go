@@ -40,8 +40,8 @@ func (h *Hold) gateBelow() (g *gate, ownReaders int) {
 }
 
 // reenter returns errAgain if the parent was released meanwhile.
-func (k *call) reenter(parent *Hold, read bool) (*Hold, error) {
-	h := &Hold{client: k.client, claim: parent.claim, parent: parent, read: read, base: k.ctx}
+func (k *call) reenter(parent *Hold, read bool, caller goroutineID) (*Hold, error) {
+	h := &Hold{client: k.client, claim: parent.claim, parent: parent, owner: caller, read: read, base: k.ctx}
 	g, ownReaders := parent.gateBelow()
 	if g == nil {
 		if !read {
@@ -74,7 +74,8 @@ func (k *call) reenter(parent *Hold, read bool) (*Hold, error) {
 	case !parent.released && parent.claim.loss != nil:
 		return nil, parent.claim.loss
 	case errors.Is(err, errWaitOver):
-		return nil, fmt.Errorf("%w: held by another user of the same hold's context", ErrTimeout)
+		return nil, fmt.Errorf("%w: the call waited behind another that re-entered the hold in its own context: "+
+			"calls under sdk.ShareHolds take turns, and a nested call needs the newest hold's context", ErrTimeout)
 	case err != nil:
 		return nil, err
 	}

@@ -45,7 +45,7 @@ func TestSiblingsUnderOneHoldWaitInOrderUnderTheUsualRules(t *testing.T) {
 		var siblings []*rig.Work
 		for range 4 {
 			siblings = append(siblings, b.Work(func(ctx context.Context, fn func(context.Context) error) error {
-				return lock.Do(outer.Bind(ctx), fn)
+				return lock.Do(sdk.ShareHolds(outer.Bind(ctx)), fn)
 			}))
 			b.Settle()
 		}
@@ -81,7 +81,7 @@ func TestTwoReadersOfANestDoNotDeadlockOverAWrite(t *testing.T) {
 		outer := b.Take(rw.Write())
 		first, second := b.Held(rw.Read().Acquire(outer.Context())), b.Held(rw.Read().Acquire(outer.Context()))
 		writer := b.Work(func(ctx context.Context, fn func(context.Context) error) error {
-			return rw.Write().Do(first.Bind(ctx), fn)
+			return rw.Write().Do(sdk.ShareHolds(first.Bind(ctx)), fn)
 		})
 		writer.KeptOut()
 		b.Is(b.Attempt(second.Context(), rw.Write(), time.Hour), sdk.ErrUpgrade)
@@ -95,7 +95,9 @@ func TestReleasingAHoldInterruptsThoseWhoWaitToReenterIt(t *testing.T) {
 		lock := b.Pod().Lock("job", sdk.WithWait(sdk.Forever))
 		outer := b.Take(lock)
 		inner := b.Held(lock.Acquire(outer.Bind(b.Ctx)))
-		sibling := b.Work(func(ctx context.Context, fn func(context.Context) error) error { return lock.Do(outer.Bind(ctx), fn) })
+		sibling := b.Work(func(ctx context.Context, fn func(context.Context) error) error {
+			return lock.Do(sdk.ShareHolds(outer.Bind(ctx)), fn)
+		})
 		sibling.KeptOut()
 		b.OK(outer.Release())
 		b.Is(sibling.Wait(), sdk.ErrInterrupted)

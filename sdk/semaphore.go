@@ -27,27 +27,30 @@ func (c *Client) Semaphore(name string, permits int, opts ...Option) *Semaphore 
 
 // Acquire waits for its permits until ctx ends.
 func (s *Semaphore) Acquire(ctx context.Context) (*Hold, error) {
-	return s.handle.acquire(ctx, Forever)
+	return orZero(s).handle.acquire(ctx, Forever)
 }
 
 // TryAcquire waits at most wait, and then returns [ErrTimeout]. A wait of 0 is one attempt.
 func (s *Semaphore) TryAcquire(ctx context.Context, wait time.Duration) (*Hold, error) {
-	return s.handle.acquire(ctx, wait)
+	return orZero(s).handle.acquire(ctx, wait)
 }
 
 // Do runs fn under its permits, as [Lock.Do] does under a lock.
 func (s *Semaphore) Do(ctx context.Context, fn func(context.Context) error) error {
-	_, err := s.handle.do(ctx, s.handle.settings.wait, fn)
+	h := &orZero(s).handle
+	_, err := h.do(ctx, h.wait(), fn)
 	return err
 }
 
 // TryDo is [Semaphore.Do] with its own wait. A full semaphore is false, nil.
 func (s *Semaphore) TryDo(ctx context.Context, wait time.Duration, fn func(context.Context) error) (ran bool, err error) {
-	return s.handle.tryDo(ctx, wait, fn)
+	return orZero(s).handle.tryDo(ctx, wait, fn)
 }
 
 // HoldFrom returns the newest unreleased hold on this semaphore that ctx carries.
-func (s *Semaphore) HoldFrom(ctx context.Context) (*Hold, bool) { return s.handle.holdFrom(ctx) }
+func (s *Semaphore) HoldFrom(ctx context.Context) (*Hold, bool) {
+	return orZero(s).handle.holdFrom(ctx)
+}
 
 // Status says who holds permits and who waits.
-func (s *Semaphore) Status(ctx context.Context) (Status, error) { return s.handle.status(ctx) }
+func (s *Semaphore) Status(ctx context.Context) (Status, error) { return orZero(s).handle.status(ctx) }

@@ -28,8 +28,11 @@ const (
 
 // Shutdown fails waiters and new calls with [ErrClosed], except those made under a live hold,
 // and keeps renewing until every hold is released or ctx ends. Then it does what [Client.Close]
-// does. If ctx ended first, the error matches ctx's.
+// does. If ctx ended first, the error matches ctx's. A leader in [Election.Run] is told to stop at once.
 func (c *Client) Shutdown(ctx context.Context) error {
+	if c.isZero() {
+		return &opError{"shut down", label("client"), errNilClient}
+	}
 	if ctx == nil {
 		return &opError{"shut down", label("client"), errNilContext}
 	}
@@ -47,6 +50,9 @@ func (c *Client) Shutdown(ctx context.Context) error {
 // 5 s to be released. One that is not is named in the error and left to expire with its lease,
 // because its work may still be running. Later calls of Close wait for the first and return nil.
 func (c *Client) Close() error {
+	if c.isZero() {
+		return &opError{"close", label("client"), errNilClient}
+	}
 	c.mu.Lock()
 	if c.phase == closing {
 		c.mu.Unlock()
@@ -81,10 +87,23 @@ func (c *Client) Close() error {
 // enter moves to a later phase and fails the calls that it does not allow. The caller holds mu.
 func (c *Client) enter(p phase) {
 	c.phase = max(c.phase, p)
+	c.endServing()
 	for k := range c.calls {
 		if !k.allowed() {
 			k.abort(ErrClosed)
 		}
+	}
+}
+
+// untilShutdown returns a child of ctx that also ends, with ErrClosed as its cause, as soon as
+// Shutdown or Close is called. It is for work that never ends by itself, such as a leader's, for
+// which Shutdown would otherwise wait in vain.
+func (c *Client) untilShutdown(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	unregister := context.AfterFunc(c.serving, func() { cancel(ErrClosed) })
+	return ctx, func() {
+		unregister()
+		cancel(nil)
 	}
 }
 

@@ -20,7 +20,9 @@ type service struct {
 	etcd *clientv3.Client
 }
 
-// respond tells a caller who should try again from one who should not.
+// respond tells a caller who should try again from one who should not. It may go by the error alone
+// only because every handler is safe to repeat after these errors: none has written by then, or
+// its writes are the same each time. A handler of which that is not true needs TryDo's ran.
 func respond(handle func(*http.Request) (string, error)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		switch answer, err := handle(r); {

@@ -15,6 +15,10 @@ const Schema = `CREATE TABLE fences (name text PRIMARY KEY, token bigint NOT NUL
 
 // Fenced runs work in a transaction, unless a later holder of the lock has already committed one.
 func Fenced(ctx context.Context, db *sql.DB, name string, token int64, work func(*sql.Tx) error) error {
+	if token <= 0 {
+		// The token of a nil hold is 0, and writers that all send 0 would all be accepted.
+		return fmt.Errorf("%w: %d is no hold's token", sdk.ErrInvalidArgument, token)
+	}
 	tx, err := db.BeginTx(ctx, nil)
 	if err != nil {
 		return err

@@ -79,6 +79,10 @@ func TestAHolderThatWasNotToldLosesNobodysUpdate(t *testing.T) {
 		}
 	}
 
+	if err := add(0, func() {}); !errors.Is(err, sdk.ErrInvalidArgument) {
+		t.Errorf("a transaction with no token gave %v", err)
+	}
+
 	// It freezes between its read and its write, and the next holder enters.
 	next := make(chan error, 1)
 	testenv.Check(t, add(stale.Token(), func() {

@@ -22,6 +22,22 @@ var multiLockCases = []testCase{
 		e.OK(h.Release())
 		e.Take(rival.MultiLock(names))
 	}},
+	{name: "its token rises with each grant of the same names", run: func(e *env) {
+		pod, other := e.pod(), e.pod()
+		var last int64
+		grant := func(ctx context.Context, lock *sdk.Lock) {
+			h := e.Held(lock.TryAcquire(ctx, 0))
+			e.True(h.Token() > last, "the token %d follows %d", h.Token(), last)
+			last = h.Token()
+			again := e.under(h, lock)
+			rig.Equal(e.Rig, "the token after re-entry", again.Token(), last)
+			e.OK(again.Release())
+			e.OK(h.Release())
+		}
+		grant(e.Ctx, pod.MultiLock([]string{"a", "b"}))
+		grant(e.Ctx, other.MultiLock([]string{"b", "a"}))
+		grant(e.Take(pod.Lock("a")).Context(), pod.MultiLock([]string{"a", "b"}))
+	}},
 	{name: "it takes names in order and gives them back", run: func(e *env) {
 		e.Take(e.pod().Lock("b"))
 		multi := e.pod().MultiLock([]string{"c", "b", "a"})

@@ -31,26 +31,28 @@ var reentryCases = []testCase{
 		e.OK(inner.Release())
 		e.Take(rival)
 	}},
-	{name: "only the hold's context on its own client re-enters", run: func(e *env) {
+	{name: "only the hold's context on its own client and goroutine re-enters", run: func(e *env) {
 		pod := e.pod()
 		h := e.Take(pod.Lock("job"))
-		for _, ctx := range []context.Context{e.Ctx, sdk.WithoutHolds(h.Context()), context.WithoutCancel(h.Context())} {
+		for _, ctx := range []context.Context{e.Ctx, sdk.WithoutHolds(h.Context())} {
 			e.Is(e.Attempt(ctx, pod.Lock("job"), 0), sdk.ErrTimeout)
 		}
 		e.Is(e.Attempt(h.Context(), e.pod().Lock("job"), 0), sdk.ErrTimeout)
 		child, cancel := context.WithTimeout(h.Bind(e.Ctx), long)
 		defer cancel()
 		e.OK(pod.Lock("job").Do(child, rig.Nothing))
+		e.OK(pod.Lock("job").Do(context.WithoutCancel(child), rig.Nothing))
+		e.Is(e.Go(func(context.Context) error { return pod.Lock("job").Do(child, rig.Nothing) }).Wait(), sdk.ErrTimeout)
 		e.OK(pod.Lock("job").Do(e.under(h, pod.Lock("other")).Context(), rig.Nothing))
 	}},
-	{name: "goroutines under one hold exclude each other", run: func(e *env) {
+	{name: "goroutines that share a hold exclude each other", run: func(e *env) {
 		lock, room := e.pod().Lock("job", forever), rig.Room{Capacity: 1}
 		h := e.Take(lock)
 		sibling := e.under(h, lock)
 		e.Is(e.Attempt(h.Context(), lock, moment), sdk.ErrTimeout)
 		e.OK(sibling.Release())
 		e.Together(8, func(context.Context, int) error {
-			return lock.Do(h.Context(), func(ctx context.Context) error {
+			return lock.Do(sdk.ShareHolds(h.Context()), func(ctx context.Context) error {
 				return lock.Do(ctx, func(context.Context) error { return room.Visit(1, moment) })
 			})
 		})

@@ -72,7 +72,7 @@ func settleOrder(ctx context.Context, coco *sdk.Client, _, _ int) error {
 }
 
 func lead(ctx context.Context, coco *sdk.Client, replica, _ int) error {
-	return coco.Election("scheduler").Lead(ctx, fmt.Sprintf("checkout-%d:8080", replica), workFor(time.Minute))
+	return coco.Election("scheduler").Run(ctx, fmt.Sprintf("checkout-%d:8080", replica), workFor(time.Minute))
 }
 
 func exportNightly(ctx context.Context, coco *sdk.Client, _, round int) error {
