@@ -28,7 +28,7 @@ var mutants = map[string]mutant{
 		slowLastRenewal, []history.Rule{history.Exclusion, history.ToldFirst},
 	},
 	"no owner compare": {
-		"etcdstore/batch.go", "guards = append(guards, createdAt(w.key, w.deletes))",
+		"etcdstore/claimtxn.go", "guards = append(guards, createdAt(w.key, w.deletes))",
 		"if w.deletes == 0 { guards = append(guards, createdAt(w.key, 0)) }",
 		doubledRequests, []history.Rule{history.Exclusion, history.OwnerOnly},
 	},

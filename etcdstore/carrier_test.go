@@ -32,13 +32,13 @@ type electing struct {
 
 type laterTerms struct {
 	clientv3.KV
-	elections atomic.Uint64
+	elections atomic.Int64
 }
 
 func (l *laterTerms) Get(ctx context.Context, key string, opts ...clientv3.OpOption) (*clientv3.GetResponse, error) {
 	read, err := l.KV.Get(ctx, key, opts...)
 	if err == nil {
-		read.Header.RaftTerm += l.elections.Load()
+		read.Header.RaftTerm += uint64(l.elections.Load())
 	}
 	return read, err
 }
@@ -211,11 +211,14 @@ func TestAMoveThatFailedIsFinishedInALaterTermAndItsLateWritesChangeNothing(t *t
 	t.Parallel()
 	c := startCluster(t, func(cfg *embed.Config) { cfg.MaxTxnOps = 16 })
 	var moves atomic.Int64
+	var oneAtATime sync.Mutex
 	var late atomic.Pointer[pb.TxnRequest]
 	s := c.electing(c.interceptedClient(func(request any, send func() error) error {
 		if !guardedBy(request, pb.Compare_MOD, "/queue/") {
 			return send()
 		}
+		oneAtATime.Lock()
+		defer oneAtATime.Unlock()
 		if moves.Load() == 1 && late.CompareAndSwap(nil, request.(*pb.TxnRequest)) {
 			return rpctypes.ErrGRPCNoSpace
 		}
@@ -259,22 +262,6 @@ func TestAMoveOutlastsItsRenewalAndAStepThatFails(t *testing.T) {
 	c.carried(l, claim)
 }
 
-// Under a role, each further transaction would cost etcd the product of its keys and those before it.
-func TestThousandsOfClaimsMoveInOneRevision(t *testing.T) {
-	t.Parallel()
-	c := startCluster(t)
-	s := c.electing(c.Client)
-	l := c.lease(s, store.Owner{})
-	claims := c.placeMany(l, 3000, "")
-	s.elect()
-	c.ok(l.Renew(c.ctx))
-	kvs := c.do(clientv3.OpGet(defaultRoot+"queue/", clientv3.WithPrefix())).Get().Kvs
-	c.require(len(kvs) == len(claims), "%d claims are left", len(kvs))
-	for _, kv := range kvs {
-		c.require(kv.Version == 2 && kv.ModRevision == kvs[0].ModRevision, "%s did not move with the others", kv.Key)
-	}
-}
-
 func TestClaimsComeAndGoWhileLargeOnesMove(t *testing.T) {
 	t.Parallel()
 	c := startCluster(t)
@@ -307,4 +294,28 @@ func TestClaimsComeAndGoWhileLargeOnesMove(t *testing.T) {
 	churn.Wait()
 	c.ok(errors.Join(append(failures, renewals)...))
 	c.carried(l, claims...)
+}
+
+// A member that is fresh from a snapshot reports the term of that snapshot.
+func TestOnlyARiseOfTheTermStartsAMove(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t)
+	for name, history := range map[string]struct {
+		terms []int64
+		moves bool
+	}{
+		"a member that reports an old term, and then catches up": {[]int64{3, 3, 10}, false},
+		"an election after that":                                 {[]int64{3, 10, 11}, true},
+		"an election in a cluster that was restored":             {[]int64{3, 4}, true},
+	} {
+		s := c.electing(c.NewClient(t))
+		s.reads.elections.Store(10)
+		l := c.lease(s, store.Owner{})
+		for i, term := range history.terms {
+			s.reads.elections.Store(term)
+			c.ok(l.Renew(c.ctx))
+			moved := c.carrierOf(l.ID()) != int64(l.ID())
+			c.require(moved == (history.moves && i == len(history.terms)-1), "%s: after renewal %d, moved is %t", name, i+1, moved)
+		}
+	}
 }

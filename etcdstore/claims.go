@@ -3,10 +3,8 @@ package etcdstore
 import (
 	"context"
 	"errors"
-	"strings"
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
-	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/coco/coco/sdk/store"
 )
@@ -17,8 +15,8 @@ func (l *lease) Enqueue(ctx context.Context, c store.Claim, opts store.EnqueueOp
 	l.mu.Lock()
 	w.slot = l.slots.of(l.store.keys, &c)
 	w.earlier, w.slot.unsettled = w.slot.unsettled, w
-	l.submit(w)
 	l.mu.Unlock()
+	l.writes.Submit(w)
 	if err := l.await(ctx, w); err != nil {
 		return store.Placement{}, err
 	}
@@ -29,9 +27,7 @@ func (l *lease) Remove(ctx context.Context, c store.Claim) error {
 	key, token, err := l.locate(ctx, c)
 	if err == nil {
 		w := &write{ctx: ctx, key: key, deletes: revisionOf(token), done: make(chan struct{})}
-		l.mu.Lock()
-		l.submit(w)
-		l.mu.Unlock()
+		l.writes.Submit(w)
 		if err = l.await(ctx, w); overQuota(err) {
 			w.resent = true
 			err = l.removeUnguarded(ctx, c.ID, w, err)
@@ -92,8 +88,12 @@ func (l *lease) locate(ctx context.Context, c store.Claim) (key string, token in
 	}
 	if key = c.Key; own != nil && (key == "" || c.Token == 0) {
 		l.mu.Lock()
+		sent := own.sent
 		key = own.key
 		l.mu.Unlock()
+		if !sent {
+			return "", 0, store.ErrNoClaim
+		}
 	}
 	if key != "" {
 		kvs, err := l.store.getAll(ctx, key)
@@ -138,90 +138,4 @@ func decodeEviction(kv *mvccpb.KeyValue) (store.Eviction, bool) {
 	}
 	r, err := decodeRecord[evictionRecord](kv)
 	return r.eviction(), err == nil
-}
-
-// Claims confirms the claims that are known here by comparing them, which moves no values, and
-// reads only the rest: keys that etcd lists on the lease, and claims whose comparison failed.
-func (l *lease) Claims(ctx context.Context) ([]store.Claim, error) {
-	s := l.store
-	known, keys := l.knownClaims()
-	toRead, err := l.attachedKeys(ctx)
-	if err != nil {
-		return nil, err
-	}
-	claims := make([]store.Claim, 0, len(known))
-	err = s.inChunks(keys, func(from, to int) error {
-		owned := make([]clientv3.Cmp, 0, to-from)
-		for _, c := range known[from:to] {
-			owned = append(owned, createdAt(c.Key, revisionOf(c.Token)))
-		}
-		// Without a read in it, a transaction may be answered from a stale member.
-		resp, err := s.txn(ctx, owned, []clientv3.Op{clientv3.OpGet(l.marker(), clientv3.WithCountOnly())})
-		if err != nil && !overQuota(err) {
-			return err
-		}
-		confirmed := err == nil && resp.Succeeded
-		for _, c := range known[from:to] {
-			if toRead[c.Key] = !confirmed; confirmed {
-				claims = append(claims, c)
-			}
-		}
-		return nil
-	})
-	if err != nil {
-		return nil, s.explain(err)
-	}
-
-	keys = keys[:0]
-	for key, needed := range toRead {
-		if needed {
-			keys = append(keys, key)
-		}
-	}
-	// The marker comes last: if it is there, no claim before it was missing for want of the lease.
-	kvs, err := s.getAll(ctx, append(keys, l.marker())...)
-	if err != nil {
-		return nil, err
-	}
-	if kvs[len(keys)] == nil {
-		return nil, store.ErrNoLease
-	}
-	for _, kv := range kvs[:len(keys)] {
-		if c, ours := l.decodeOwn(kv); ours {
-			claims = append(claims, c)
-		}
-	}
-	return claims, nil
-}
-
-func (l *lease) knownClaims() (claims []store.Claim, keys []string) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	claims, keys = make([]store.Claim, 0, len(l.slots.byClaim)), make([]string, 0, len(l.slots.byClaim))
-	for id, own := range l.slots.byClaim {
-		if own.token != 0 {
-			claims = append(claims, store.Claim{Resource: own.pool.resource, Lease: l.ID(), ID: id, Key: own.key, Token: own.token})
-			keys = append(keys, own.key)
-		}
-	}
-	return claims, keys
-}
-
-// attachedKeys returns the queue keys that etcd has on this lease.
-func (l *lease) attachedKeys(ctx context.Context) (map[string]bool, error) {
-	on := l.carrier.Load()
-	resp, err := l.store.timeToLive(ctx, on.id, clientv3.WithAttachedKeys())
-	if err != nil {
-		return nil, l.explainVia(on, err)
-	}
-	queues := string(l.store.keys) + queueDir
-	keys := make(map[string]bool, len(resp.Keys))
-	for _, attached := range resp.Keys {
-		// If only the client's KV is wrapped in a namespace, the namespace comes first here.
-		key := string(attached)
-		if start := strings.LastIndex(key, queues); start >= 0 {
-			keys[key[start:]] = true
-		}
-	}
-	return keys, nil
 }

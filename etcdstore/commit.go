@@ -3,23 +3,18 @@ package etcdstore
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
+	"github.com/coco/coco/internal/batch"
 	"github.com/coco/coco/sdk/store"
 )
 
-const (
-	// maxLanes is the number of transactions in flight. A second one is prepared while etcd syncs the first.
-	maxLanes = 2
-	// laneStall is when a transaction stops counting towards that, so that one silent member
-	// does not hold up everything.
-	laneStall = 500 * time.Millisecond
-	// commitTimeout is not the callers': a write whose caller has left still runs to a known
-	// outcome, so that it can be cleaned up at once.
-	commitTimeout = 5 * time.Second
-)
+// commitTimeout is not the callers': a write whose caller has left still runs to a known outcome,
+// so that it can be cleaned up at once.
+const commitTimeout = 5 * time.Second
 
 // write is a put or a delete of one claim, on its way to etcd.
 type write struct {
@@ -50,158 +45,117 @@ func (w *write) finish(err error) {
 	close(w.done)
 }
 
-// lane is a goroutine that sends whatever is pending, one transaction after the other. Nothing
-// waits on a timer: a lone write goes out at once, and writes gather only while etcd is busy.
-type lane struct {
-	// sentAt is zero until it has looked for work, as wake makes it do.
-	sentAt time.Time
-	wake   chan struct{}
+func (w *write) isDelete() bool { return w.deletes != 0 }
+
+// operations is the most that w adds to a transaction: a put may come with a read of its queue.
+func (w *write) operations() int {
+	if w.isDelete() {
+		return 1
+	}
+	return 2
 }
 
-// submit needs mu.
-func (l *lease) submit(writes ...*write) {
-	l.pending = append(l.pending, writes...)
-	now, moving := time.Now(), 0
-	for ln := range l.lanes {
-		if ln.sentAt.IsZero() {
-			select {
-			case ln.wake <- struct{}{}:
-			default:
-			}
-			return
-		}
-		if now.Sub(ln.sentAt) < laneStall {
-			moving++
-		}
-	}
-	if moving >= maxLanes {
-		return
-	}
-	ln := &lane{wake: make(chan struct{}, 1)}
-	l.lanes[ln] = struct{}{}
-	if l.closed {
-		go l.drive(context.Background(), ln)
-	} else {
-		l.chores.Go(func() { l.drive(l.background, ln) })
-	}
+// newWritePipeline sends deletes first, as others may be waiting for them.
+func (l *lease) newWritePipeline() *batch.Pipeline[*write] {
+	return batch.New(batch.Config[*write]{
+		// A nested transaction may have only as many operations as its parent leaves.
+		Room: func() int { return int(l.store.maxOps.Load()) - 1 },
+		Cost: (*write).operations, Urgent: (*write).isDelete, Pace: txnPace, Send: l.send, Resident: true,
+	})
 }
 
-func (l *lease) drive(ctx context.Context, ln *lane) {
+func (l *lease) send(ctx context.Context, writes []*write) (answered bool) {
+	t, deferred := l.pack(writes)
+	l.writes.Resubmit(deferred)
+	if len(t.writes) == 0 {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(ctx, commitTimeout)
+	defer cancel()
+	again, answered := l.commit(ctx, t)
+	l.writes.Resubmit(again)
+	return answered
+}
+
+// pack drops the writes whose callers have left, and defers those that cannot share the transaction.
+func (l *lease) pack(writes []*write) (t *claimTxn, deferred []*write) {
+	t = newClaimTxn(len(writes))
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for l.awaitWork(ctx, ln) {
-		b := l.nextBatch()
-		if len(b.writes) == 0 {
-			continue
-		}
-		ln.sentAt = time.Now()
-		if len(l.pending) > 0 {
-			l.submit()
-		}
-		l.mu.Unlock()
-		again := l.commit(ctx, b)
-		l.mu.Lock()
-		if len(again) > 0 {
-			l.pending = append(again, l.pending...)
-		}
-		if time.Since(ln.sentAt) >= laneStall && len(l.lanes) > maxLanes {
-			break // Another lane has taken this one's place.
-		}
-	}
-	delete(l.lanes, ln)
-	if len(l.pending) > 0 {
-		l.submit()
-	}
-}
-
-// awaitWork keeps the last lane until the lease closes, as a new goroutine would have to grow its
-// stack for gRPC on every lone write. It needs mu, and may give it up meanwhile.
-func (l *lease) awaitWork(ctx context.Context, ln *lane) bool {
-	for len(l.pending) == 0 && len(l.lanes) == 1 && !l.closed {
-		ln.sentAt = time.Time{}
-		l.mu.Unlock()
-		select {
-		case <-ln.wake:
-		case <-ctx.Done():
-		}
-		l.mu.Lock()
-	}
-	return len(l.pending) > 0
-}
-
-// nextBatch takes the oldest pending writes that can share a transaction. It needs mu.
-func (l *lease) nextBatch() *batch {
-	b := newBatch(int(l.store.maxOps.Load()), len(l.pending))
-	var deferred []*write
-	taken := 0
-	for _, w := range l.pending {
-		if b.full() || len(deferred) >= defaultMaxOps {
-			break
-		}
-		taken++
+	for _, w := range writes {
 		if err := w.ctx.Err(); err != nil {
 			w.finish(err)
 			continue
 		}
 		if w.slot != nil {
-			w.key = w.slot.key
+			w.key, w.slot.sent = w.slot.key, true
 		}
-		if !b.add(w) {
+		if !t.add(w) {
 			deferred = append(deferred, w)
 		}
 	}
-	taken -= len(deferred)
-	copy(l.pending[taken:], deferred)
-	clear(l.pending[:taken])
-	l.pending = l.pending[taken:]
-	return b
+	return t, deferred
 }
 
-// commit finishes the batch's writes, but for those that it returns to be sent again.
-func (l *lease) commit(ctx context.Context, b *batch) (again []*write) {
+// commit finishes the transaction's writes, but for those that it returns to be sent again.
+func (l *lease) commit(ctx context.Context, t *claimTxn) (again []*write, answered bool) {
 	s := l.store
-	ctx, cancel := context.WithTimeout(ctx, commitTimeout)
-	defer cancel()
-	on := l.carrier.Load()
-	guards, ops := b.transaction(on.id)
+	var on *carrier
+	var id clientv3.LeaseID
+	if t.puts > 0 {
+		var err error
+		if on, err = l.reserve(ctx, t.puts); err != nil {
+			return failWrites(t.writes, s.explain(err), false), false
+		}
+		defer l.unreserve(on, t.puts)
+		id = on.id
+	}
+	guards, ops := t.transaction(id)
+	if on != nil && id != l.id {
+		// An extra carrier can outlive the marker, and a lease that has ended must take no claim.
+		guards = append(guards, clientv3.Compare(clientv3.CreateRevision(l.marker()), ">", 0))
+	}
 	resp, err := s.client.Txn(ctx).If(guards...).Then(ops...).Commit()
 	switch {
 	case err == nil && resp.Succeeded:
-		b.place(resp)
+		t.place(resp)
 		l.mu.Lock()
 		defer l.mu.Unlock()
-		for _, w := range b.writes {
-			if !l.landedOn(on.id, w) {
+		for _, w := range t.writes {
+			if !l.landedOnLocked(on, w) {
 				again = append(again, w)
 			}
 		}
-		return again
+		return again, true
 	case err == nil:
-		return l.sortOut(ctx, b.writes)
-	case s.shrinkAfter(err, len(ops)+1):
-		return b.writes
+		return l.resolveConflicts(ctx, t.writes), true
+	case s.shrinkAfter(err, max(len(guards), len(ops))+1):
+		return t.writes, false
 	}
+	return failWrites(t.writes, l.explainVia(on, err), overQuota(err)), false
+}
 
-	mayHaveLanded := overQuota(err)
-	if err = l.explainVia(on, err); errors.Is(err, errMoved) {
-		return b.writes
+// failWrites finishes the writes of a transaction that has failed, or returns them to be sent again.
+func failWrites(writes []*write, err error, mayHaveLanded bool) (again []*write) {
+	if errors.Is(err, errMoved) {
+		return writes
 	}
-	if len(b.writes) > 1 && (errors.Is(err, store.ErrRefused) || errors.Is(err, store.ErrNoLease)) {
-		for _, w := range b.writes {
+	if len(writes) > 1 && (errors.Is(err, store.ErrRefused) || errors.Is(err, store.ErrNoLease)) {
+		for _, w := range writes {
 			w.alone, w.resent = true, w.resent || mayHaveLanded
 		}
-		return b.writes
+		return writes
 	}
-	for _, w := range b.writes {
+	for _, w := range writes {
 		w.finish(err)
 	}
 	return nil
 }
 
-// landedOn finishes a write that etcd has carried out, unless it left a claim on a former carrier.
-// A move does not know of that claim, and would revoke it under its holder. It needs mu.
-func (l *lease) landedOn(id clientv3.LeaseID, w *write) bool {
-	if w.placement.Token != 0 && id != l.carrier.Load().id {
+// landedOnLocked finishes a write that etcd has carried out, unless it left a claim on a former
+// carrier. A move does not know of that claim, and would revoke it under its holder.
+func (l *lease) landedOnLocked(on *carrier, w *write) bool {
+	if w.placement.Token != 0 && (on == nil || on.former) {
 		w.placement = store.Placement{}
 		return false
 	}
@@ -213,6 +167,7 @@ func (l *lease) landedOn(id clientv3.LeaseID, w *write) bool {
 		}
 		if w.placement.Token != 0 {
 			own.key, own.token = w.key, w.placement.Token
+			own.moveTo(on)
 		} else if latest && own.token == 0 {
 			l.slots.release(w.claim.ID)
 		}
@@ -221,21 +176,23 @@ func (l *lease) landedOn(id clientv3.LeaseID, w *write) bool {
 	return true
 }
 
-// sortOut finds the writes whose guards made a transaction fail, and returns the others.
-func (l *lease) sortOut(ctx context.Context, writes []*write) (again []*write) {
+// resolveConflicts finds the writes whose guards made a transaction fail, and returns the others.
+func (l *lease) resolveConflicts(ctx context.Context, writes []*write) (again []*write) {
 	keys := make([]string, len(writes))
 	for i, w := range writes {
 		keys[i] = w.key
 	}
-	kvs, err := l.readCarried(ctx, keys)
-	if errors.Is(err, errMoved) {
-		return writes
+	kvs, err := l.store.getAll(ctx, append(keys, l.marker())...)
+	l.mu.Lock()
+	stranded := err == nil && slices.ContainsFunc(kvs[:len(keys)], l.onFormerLocked)
+	l.mu.Unlock()
+	if stranded {
+		if err = l.carry(ctx, keys...); err == nil {
+			return writes
+		}
 	}
 	if err != nil {
-		for _, w := range writes {
-			w.finish(err)
-		}
-		return nil
+		return failWrites(writes, err, false)
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -244,11 +201,13 @@ func (l *lease) sortOut(ctx context.Context, writes []*write) (again []*write) {
 		switch {
 		case w.deletes != 0 && kvs[i].GetCreateRevision() != w.deletes:
 			w.finish(store.ErrNoClaim)
+		case w.deletes == 0 && kvs[len(keys)] == nil:
+			w.finish(store.ErrNoLease)
 		case w.deletes != 0 || kvs[i] == nil:
 			again = append(again, w)
 		case ours && found.ID == w.claim.ID:
 			w.placement = store.Placement{Key: w.key, Token: found.Token}
-			if !l.landedOn(clientv3.LeaseID(kvs[i].Lease), w) {
+			if !l.landedOnLocked(l.carriers.live(clientv3.LeaseID(kvs[i].Lease)), w) {
 				again = append(again, w)
 			}
 		default:

@@ -29,13 +29,17 @@ type Store struct {
 	maxOps atomic.Int64
 	// redialedAt is when the connection's back-off was last cut short, in Unix nanoseconds.
 	redialedAt atomic.Int64
-	streams    streams
-	spares     spareWatches
+	// wrappedRoot is the root as the client's wrapped Watcher passes it on, once that is known.
+	wrappedRoot atomic.Pointer[string]
+	streams     streams
+	spares      spareWatches
+	reads       reads
 }
 
 var _ interface {
 	store.Store
 	store.Notifier
+	store.SelfChecker
 	store.TurnWaiter
 } = (*Store)(nil)
 
@@ -68,6 +72,7 @@ func New(c *clientv3.Client, opts ...Option) (*Store, error) {
 	}
 	s := &Store{client: c, keys: layout(o.prefix + rootMark)}
 	s.maxOps.Store(defaultMaxOps)
+	s.reads.shared = s.newReadPipeline()
 	return s, nil
 }
 
@@ -100,7 +105,7 @@ func (s *Store) Ping(ctx context.Context) error {
 
 // Queue implements [store.Store].
 func (s *Store) Queue(ctx context.Context, r store.Resource) (store.Queue, error) {
-	resp, err := s.get(ctx, s.keys.queue(r), clientv3.WithPrefix())
+	resp, err := s.read(ctx, s.keys.queue(r), clientv3.WithPrefix())
 	if err != nil {
 		return store.Queue{}, s.explain(err)
 	}

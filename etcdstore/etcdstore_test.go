@@ -138,7 +138,7 @@ func TestAStoreKeepsNoGoroutineOrKeyOnceItsClientsAreClosed(t *testing.T) {
 	h := c.take(holder.Lock("job"))
 	queued := c.line(waiter, "job")
 	c.eventually("the check sees a watch", func() bool {
-		return strings.Contains(strings.Join(cocoGoroutines(t), ""), "client/v3.(*watch")
+		return strings.Contains(strings.Join(cocoGoroutines(t), ""), "etcdstore.(*stream)")
 	})
 	c.ok(waiter.Close())
 	<-queued.done

@@ -60,12 +60,6 @@ func (s *Store) txn(ctx context.Context, guards []clientv3.Cmp, then []clientv3.
 	})
 }
 
-func (s *Store) keepAlive(ctx context.Context, id clientv3.LeaseID) (*clientv3.LeaseKeepAliveResponse, error) {
-	return hedged(ctx, s, func(ctx context.Context) (*clientv3.LeaseKeepAliveResponse, error) {
-		return s.client.KeepAliveOnce(ctx, id)
-	})
-}
-
 func (s *Store) timeToLive(ctx context.Context, id clientv3.LeaseID, opts ...clientv3.LeaseOption) (*clientv3.LeaseTimeToLiveResponse, error) {
 	return hedged(ctx, s, func(ctx context.Context) (*clientv3.LeaseTimeToLiveResponse, error) {
 		return s.client.TimeToLive(ctx, id, opts...)

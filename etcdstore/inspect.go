@@ -18,8 +18,8 @@ const (
 	probeInterval = time.Second
 	// inspectTimeout bounds each request of an inspection.
 	inspectTimeout = 5 * time.Second
-	// maxInspectionLag ends an inspection that has fallen behind. etcd's client would
-	// otherwise buffer its events without limit.
+	// maxInspectionLag ends an inspection that has fallen behind. Its events would otherwise pile up
+	// without limit.
 	maxInspectionLag = 15 * time.Second
 	inspectPageSize  = 10_000
 )
@@ -73,11 +73,11 @@ func (in *inspection) run(ctx context.Context, helpers *sync.WaitGroup, fail fun
 	if _, err := in.store.probe(ctx); err != nil {
 		return err
 	}
-	w, err := in.store.watch(ctx, string(in.store.keys), clientv3.WithPrefix())
-	if err != nil {
+	w := in.store.watch(folder(string(in.store.keys)), false)
+	defer w.close()
+	if _, err := w.awaitOpen(ctx); err != nil {
 		return err
 	}
-	defer w.close()
 	start, err := in.store.probe(ctx)
 	if err != nil {
 		return err
@@ -99,20 +99,19 @@ func (in *inspection) run(ctx context.Context, helpers *sync.WaitGroup, fail fun
 	})
 	for {
 		select {
-		case response, open := <-w.responses:
-			if err := watchFailure(&response, open); err != nil {
+		case <-w.ready:
+			events, progress, err := w.take()
+			if in.apply(events); err != nil {
 				return err
 			}
-			in.apply(&response)
+			in.seen = max(in.seen, progress)
 		case p := <-probes:
 			if in.unmet.sent.IsZero() {
 				in.unmet = p
 			}
 			// Other users' writes move the revision too, and the watch does not hear of those.
 			if in.seen < in.unmet.revision {
-				if err := in.store.client.RequestProgress(w.on.ctx); err != nil {
-					return err
-				}
+				w.askForProgress()
 			}
 		case update := <-recalled:
 			in.recalling = update.Recalling
@@ -161,12 +160,9 @@ func (in *inspection) readAll(ctx context.Context, at probe) (store.Update, erro
 }
 
 // apply reports each revision by itself, so that every grant is seen.
-func (in *inspection) apply(response *clientv3.WatchResponse) {
-	if response.IsProgressNotify() {
-		in.seen = max(in.seen, response.Header.Revision)
-	}
+func (in *inspection) apply(events []*clientv3.Event) {
 	var u store.Update
-	for i, event := range response.Events {
+	for i, event := range events {
 		revision := event.Kv.ModRevision
 		if revision <= in.first {
 			continue
@@ -176,7 +172,7 @@ func (in *inspection) apply(response *clientv3.WatchResponse) {
 		} else {
 			in.records.put(&u, event.Kv)
 		}
-		if i+1 == len(response.Events) || response.Events[i+1].Kv.ModRevision != revision {
+		if i+1 == len(events) || events[i+1].Kv.ModRevision != revision {
 			in.records.finish(&u, time.Now())
 			in.seen = max(in.seen, revision)
 			in.send(u)

@@ -4,14 +4,16 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
+	"golang.org/x/sync/errgroup"
 
+	"github.com/coco/coco/internal/batch"
 	"github.com/coco/coco/sdk/store"
 )
 
@@ -24,28 +26,32 @@ const (
 	choreTimeout = 5 * time.Second
 )
 
-// lease is a marker and claims on a carrier, and a client record on an etcd lease of its own.
+// lease is a marker and claims on carriers, and a client record on an etcd lease of its own.
 type lease struct {
 	store *Store
-	// id is that of the first carrier.
+	// id is that of the very first carrier.
 	id, record clientv3.LeaseID
 	ttl        time.Duration
-
-	// carrier is replaced only by a move.
-	carrier atomic.Pointer[carrier]
+	writes     *batch.Pipeline[*write]
 
 	// background is the parent of the lease's goroutines, and chores counts them.
 	background context.Context
 	stop       context.CancelFunc
 	chores     sync.WaitGroup
 
+	// authOn is nil until etcd has been asked. askingAuth and carrying are semaphores.
+	authOn               atomic.Pointer[bool]
+	askingAuth, carrying chan struct{}
+	// unanswered counts the keep-alives since the last one that is known to have renewed the lease.
+	unanswered atomic.Int64
+
 	mu          sync.Mutex
 	closed      bool
 	refreshedAt time.Time
+	carriers    carriers
+	history     history
 	moving      *move
 	slots       slots
-	pending     []*write
-	lanes       map[*lane]struct{}
 }
 
 // Grant implements [store.Store].
@@ -55,89 +61,80 @@ func (s *Store) Grant(ctx context.Context, owner store.Owner, ttl time.Duration)
 	if err != nil {
 		return nil, s.explain(err)
 	}
-	granted, err := s.grant(ctx, ttl)
-	if err != nil {
-		return nil, err
-	}
-	record, err := s.grant(ctx, ttl+lossMemory+recordRefresh)
-	if err != nil {
-		return nil, err // The first lease has no keys, and expires unseen.
-	}
-	l := &lease{store: s, id: granted.ID, record: record.ID, ttl: ttl, refreshedAt: time.Now(), lanes: map[*lane]struct{}{}}
-	l.carrier.Store(&carrier{id: granted.ID, term: before.Header.GetRaftTerm()})
-	value := encodeRecord(leaseRecord{versioned: currentFormat, Owner: owner, TTL: granted.TTL, StartedMS: time.Now().UnixMilli()})
-	_, err = s.txn(ctx, nil, []clientv3.Op{
-		clientv3.OpPut(l.marker(), value, clientv3.WithLease(l.id)),
-		clientv3.OpPut(s.keys.client(l.ID()), value, clientv3.WithLease(l.record)),
+	var granting errgroup.Group
+	var record *clientv3.LeaseGrantResponse
+	granting.Go(func() (err error) {
+		record, err = s.grant(ctx, ttl+lossMemory+recordRefresh)
+		return err
 	})
+	granted, err := s.grant(ctx, ttl)
+	if recordErr := granting.Wait(); recordErr != nil {
+		return nil, recordErr // The other lease has no keys, and expires unseen.
+	}
+
+	var l *lease
+	if err == nil {
+		l = s.newLease(granted.ID, record.ID, ttl)
+		l.carriers.term = before.Header.GetRaftTerm()
+		l.history = history{cluster: before.Header.GetClusterId(), revision: before.Header.GetRevision()}
+		err = l.announce(ctx, leaseRecord{versioned: currentFormat, Owner: owner, TTL: granted.TTL, StartedMS: time.Now().UnixMilli()})
+	}
 	if err != nil {
 		// The records may have been written, and would show a loss that never was.
 		tidy, cancel := context.WithTimeout(context.WithoutCancel(ctx), 250*time.Millisecond)
 		defer cancel()
-		_ = s.revoke(tidy, l.record)
-		return nil, s.explain(err)
+		if s.revoke(tidy, record.ID) == nil && l != nil {
+			_ = s.revoke(tidy, l.id)
+		}
+		return nil, err
 	}
 	l.background, l.stop = context.WithCancel(context.Background())
 	return l, nil
+}
+
+func (s *Store) newLease(id, record clientv3.LeaseID, ttl time.Duration) *lease {
+	l := &lease{
+		store: s, id: id, record: record, ttl: ttl, refreshedAt: time.Now(), carriers: carriers{first: grantedCarrier(id)},
+		askingAuth: make(chan struct{}, 1), carrying: make(chan struct{}, maxCarrying),
+	}
+	l.writes = l.newWritePipeline()
+	return l
+}
+
+// announce writes the lease's records. Meanwhile it tries a keep-alive, so that nobody is given a
+// hold which could never be renewed.
+func (l *lease) announce(ctx context.Context, r leaseRecord) error {
+	s, value, began := l.store, encodeRecord(r), time.Now()
+	trial, endTrial := context.WithCancel(ctx)
+	defer endTrial()
+	var renewing errgroup.Group
+	renewing.Go(func() error { return s.keepAlive(trial, l.id, l.ttl) })
+	_, err := s.txn(ctx, nil, []clientv3.Op{
+		clientv3.OpPut(l.marker(), value, clientv3.WithLease(l.id)),
+		clientv3.OpPut(s.keys.client(l.ID()), value, clientv3.WithLease(l.record)),
+	})
+	roundTrip := time.Since(began)
+	if err != nil {
+		endTrial()
+	}
+	switch renewErr := renewing.Wait(); {
+	case err != nil:
+		return s.explain(err)
+	case errors.Is(renewErr, errNotRenewed):
+		return fmt.Errorf("%w: etcd grants leases but does not renew them; %s: %w", store.ErrRefused, proxyHint, renewErr)
+	case renewErr != nil:
+		return fmt.Errorf("a new lease was not renewed (%s): %w", proxyHint, s.explain(renewErr))
+	}
+	l.writes.Expect(roundTrip)
+	return nil
 }
 
 func (l *lease) ID() store.LeaseID { return store.LeaseID(l.id) }
 
 func (l *lease) marker() string { return l.store.keys.marker(l.ID()) }
 
-// Renew believes a keep-alive only if the carrier's term still lasts after it. Otherwise a deposed
-// leader may have acknowledged it, or may yet revoke the carrier.
-func (l *lease) Renew(ctx context.Context) error {
-	s := l.store
-	s.redial()
-	for {
-		on := l.carrier.Load()
-		term, err := l.keepAlive(ctx, on)
-		if err == nil && term == on.term && on.former == nil {
-			break
-		}
-		if err == nil {
-			err = l.awaitMove(ctx, on, term)
-		}
-		if err != nil {
-			return err
-		}
-	}
-
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.chore(s.probeStream)
-	if time.Since(l.refreshedAt) > recordRefresh {
-		l.refreshedAt = time.Now()
-		// The record has a day in hand, so a refresh that fails can wait for the next.
-		l.chore(func(ctx context.Context) { _, _ = s.keepAlive(ctx, l.record) })
-	}
-	return nil
-}
-
-// keepAlive returns the raft term of a linearizable read that followed it. Only that read can tell
-// that the lease has ended: a deposed leader knows no new carrier.
-func (l *lease) keepAlive(ctx context.Context, on *carrier) (term uint64, _ error) {
-	s := l.store
-	_, err := s.keepAlive(ctx, on.id)
-	unknown := errors.Is(err, rpctypes.ErrLeaseNotFound)
-	if err != nil && !unknown {
-		return 0, s.explain(err)
-	}
-	read, err := s.get(ctx, l.marker(), clientv3.WithCountOnly())
-	switch {
-	case err != nil:
-		return 0, s.explain(err)
-	case read.Count == 0:
-		return 0, store.ErrNoLease
-	case unknown:
-		return 0, errMoved
-	}
-	return read.Header.GetRaftTerm(), nil
-}
-
-// chore needs mu.
-func (l *lease) chore(do func(context.Context)) {
+// choreLocked starts work that no caller waits for, unless the lease is closed.
+func (l *lease) choreLocked(do func(context.Context)) {
 	if !l.closed {
 		l.chores.Go(func() {
 			ctx, cancel := context.WithTimeout(l.background, choreTimeout)
@@ -152,26 +149,30 @@ func (l *lease) Close(ctx context.Context, how store.Ending) error {
 	l.closed = true
 	l.mu.Unlock()
 	l.stop()
+	l.writes.Close()
 	l.chores.Wait()
 
 	s := l.store
 	s.spares.closeAll()
 	s.redial()
-	on := l.carrier.Load()
-	carriers := append(slices.Clip(on.former), on.id)
+	l.mu.Lock()
+	// The marker is on the first carrier or, during a move, on a former one.
+	marked, extra := append(slices.Clone(l.carriers.former), l.carriers.first.id), l.carriers.extraIDs()
+	l.mu.Unlock()
+	revokeCarriers := func() error { return cmp.Or(s.revoke(ctx, marked...), s.revoke(ctx, extra...)) }
 	switch how {
 	case store.Lost:
-		return s.revoke(ctx, carriers...)
+		return revokeCarriers()
 	case store.Clean:
 		// A client record without its marker is what a loss looks like, so they go together.
 		_, err := s.txn(ctx, nil, []clientv3.Op{clientv3.OpDelete(l.marker()), clientv3.OpDelete(s.keys.client(l.ID()))})
 		if overQuota(err) {
-			return cmp.Or(s.revoke(ctx, l.record), s.revoke(ctx, carriers...))
+			return cmp.Or(s.revoke(ctx, l.record), revokeCarriers())
 		}
 		if err != nil {
 			return s.explain(err)
 		}
-		return cmp.Or(s.revoke(ctx, carriers...), s.revoke(ctx, l.record))
+		return cmp.Or(revokeCarriers(), s.revoke(ctx, l.record))
 	}
 	return nil
 }

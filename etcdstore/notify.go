@@ -5,7 +5,6 @@ import (
 	"errors"
 	"slices"
 	"sync"
-	"time"
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -13,29 +12,33 @@ import (
 	"github.com/coco/coco/sdk/store"
 )
 
-// stateReadTimeout bounds the read that follows the opening of a watch, whose caller sets no deadline.
-const stateReadTimeout = 5 * time.Second
-
 var errRewritten = errors.New("etcd: a claim was overwritten")
 
-// follow reports the keys under key and opts once, and then each batch of later events, until
-// the watch or a report fails.
-func (s *Store) follow(ctx context.Context, key string, opts []clientv3.OpOption,
-	state func(*clientv3.GetResponse) error, changes func([]*clientv3.Event) error,
-) error {
-	w, err := s.watch(ctx, key, slices.Clip(opts)...)
+// ChecksItsWatches implements [store.SelfChecker]: each stream of watches is probed when it is quiet.
+func (*Store) ChecksItsWatches() {}
+
+// follow reports the keys once, and then each batch of later events, until the watch or a report fails.
+func (s *Store) follow(ctx context.Context, keys span, state func(*clientv3.GetResponse) error, changes func([]*clientv3.Event) error) error {
+	w := s.watch(keys, false)
+	defer w.close()
+	// The read does not wait for the watch to open. If it gets to etcd first, and the watch starts
+	// at a later revision, something could fall between them, and it is made again.
+	read, err := s.readWithin(ctx, keys.key, clientv3.WithRange(keys.end))
 	if err != nil {
 		return err
 	}
-	defer w.close()
-	read, err := s.getWithin(ctx, key, opts...)
-	if err == nil {
-		err = state(read)
+	openedAt, err := w.awaitOpen(ctx)
+	if err == nil && read.Header.Revision < openedAt {
+		read, err = s.readWithin(ctx, keys.key, clientv3.WithRange(keys.end))
 	}
-	for err == nil {
+	if err != nil {
+		return err
+	}
+	readAt := read.Header.Revision
+	for err = state(read); err == nil; {
 		var events []*clientv3.Event
-		events, err = w.next()
-		for len(events) > 0 && events[0].Kv.ModRevision <= read.Header.Revision {
+		events, err = w.next(ctx)
+		for len(events) > 0 && events[0].Kv.ModRevision <= readAt {
 			events = events[1:]
 		}
 		if len(events) > 0 {
@@ -45,18 +48,9 @@ func (s *Store) follow(ctx context.Context, key string, opts []clientv3.OpOption
 	return err
 }
 
-func (s *Store) getWithin(ctx context.Context, key string, opts ...clientv3.OpOption) (*clientv3.GetResponse, error) {
-	ctx, cancel := context.WithTimeout(ctx, stateReadTimeout)
-	defer cancel()
-	resp, err := s.get(ctx, key, opts...)
-	return resp, s.explain(err)
-}
-
-var wholeFolder = []clientv3.OpOption{clientv3.WithPrefix()}
-
 // WatchQueue implements [store.Notifier].
 func (s *Store) WatchQueue(ctx context.Context, r store.Resource, report func(store.Change)) error {
-	return s.follow(ctx, s.keys.queue(r), wholeFolder, func(read *clientv3.GetResponse) error {
+	return s.follow(ctx, folder(s.keys.queue(r)), func(read *clientv3.GetResponse) error {
 		q := decodeQueue(r, read.Kvs, read.Header.Revision)
 		report(store.Change{Reset: true, Joined: q.Claims, Horizon: q.Horizon})
 		return nil
@@ -105,7 +99,7 @@ func (s *Store) WatchLatch(ctx context.Context, l store.Latch, report func(store
 		}
 		return err
 	}
-	return s.follow(ctx, s.keys.latch(l.Name), nil, func(read *clientv3.GetResponse) error {
+	return s.follow(ctx, span{key: s.keys.latch(l.Name)}, func(read *clientv3.GetResponse) error {
 		if len(read.Kvs) == 0 {
 			return store.ErrNoLatch
 		}
@@ -133,7 +127,7 @@ func (s *Store) WatchEvictions(ctx context.Context, lease store.LeaseID, report 
 }
 
 func (s *Store) awaitLeaseEnd(ctx context.Context, lease store.LeaseID) error {
-	return s.follow(ctx, s.keys.marker(lease), nil, func(read *clientv3.GetResponse) error {
+	return s.follow(ctx, span{key: s.keys.marker(lease)}, func(read *clientv3.GetResponse) error {
 		if len(read.Kvs) == 0 {
 			return store.ErrNoLease
 		}
@@ -152,7 +146,7 @@ func (s *Store) watchNotices(ctx context.Context, lease store.LeaseID, report fu
 			report(eviction)
 		}
 	}
-	return s.follow(ctx, s.keys.evictions(lease), wholeFolder, func(read *clientv3.GetResponse) error {
+	return s.follow(ctx, folder(s.keys.evictions(lease)), func(read *clientv3.GetResponse) error {
 		for _, kv := range read.Kvs {
 			tell(kv)
 		}

@@ -18,7 +18,7 @@ func overQuota(err error) bool { return errors.Is(err, rpctypes.ErrNoSpace) }
 // getEach fills kvs with one plain read for each key.
 func (s *Store) getEach(ctx context.Context, keys []string, kvs []*mvccpb.KeyValue) error {
 	for i, key := range keys {
-		resp, err := s.get(ctx, key)
+		resp, err := s.read(ctx, key)
 		if err != nil {
 			return err
 		}

@@ -25,9 +25,33 @@ type slot struct {
 	key  string
 	// token is zero until a put is known to have landed.
 	token int64
+	// on is the carrier that the claim is on, once it has a token.
+	on *carrier
+	// sent says that a put has gone out, and so may have landed.
+	sent bool
 	// unsettled is the latest put, while its outcome is not known. It links to earlier ones.
 	unsettled *write
 	retired   bool
+}
+
+// moveTo keeps the carriers' counts of keys. on is nil for a claim that has gone.
+func (s *slot) moveTo(on *carrier) {
+	if s.on != nil {
+		s.on.keys--
+	}
+	if s.on = on; on != nil {
+		on.keys++
+	}
+}
+
+// stranded returns the keys of the claims that are on former carriers.
+func (s *slots) stranded() (keys []string) {
+	for _, own := range s.byClaim {
+		if own.on != nil && own.on.former {
+			keys = append(keys, own.key)
+		}
+	}
+	return keys
 }
 
 func (s *slots) of(keys layout, c *store.Claim) *slot {
@@ -63,6 +87,7 @@ func (s *slots) release(id store.ClaimID) {
 		return
 	}
 	delete(s.byClaim, id)
+	taken.moveTo(nil)
 	p := taken.pool
 	if p.inUse--; p.inUse == 0 {
 		delete(s.pools, p.resource)

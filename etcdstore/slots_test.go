@@ -9,9 +9,7 @@ import (
 const testKeys = layout(DefaultPrefix + rootMark)
 
 func unconnectedLease() *lease {
-	l := &lease{}
-	l.carrier.Store(&carrier{})
-	return l
+	return new(Store).newLease(1, 2, 0)
 }
 
 func putOf(l *lease, id store.ClaimID) *write {
@@ -30,7 +28,7 @@ func TestPutsInOneQueueAreOrderedEvenFromDifferentPools(t *testing.T) {
 	l.slots.release(2)
 	fresh := putOf(l, 3)
 
-	b := newBatch(defaultMaxOps, 2)
+	b := newClaimTxn(2)
 	if !b.add(outlived) || !b.add(fresh) {
 		t.Fatal("the batch refused a put")
 	}
@@ -42,11 +40,11 @@ func TestPutsInOneQueueAreOrderedEvenFromDifferentPools(t *testing.T) {
 func TestASlowRefusalLeavesTheSlotToTheRetry(t *testing.T) {
 	l := unconnectedLease()
 	refused, retry := putOf(l, 1), putOf(l, 1)
-	l.landedOn(0, refused)
+	l.landedOnLocked(l.carriers.first, refused)
 	if own := l.slots.byClaim[1]; own == nil || own.unsettled != retry {
 		t.Fatalf("the retry has lost its slot: %+v", own)
 	}
-	l.landedOn(0, retry)
+	l.landedOnLocked(l.carriers.first, retry)
 	if len(l.slots.byClaim) != 0 {
 		t.Error("the slot is still in use after the last refusal")
 	}
@@ -57,7 +55,7 @@ func TestARetiredKeyIsNeverHandedOutAgain(t *testing.T) {
 		l := unconnectedLease()
 		w := putOf(l, 1)
 		w.placement.Token = tokenAt(7, 0)
-		l.landedOn(0, w)
+		l.landedOnLocked(l.carriers.first, w)
 		if poolSurvives {
 			putOf(l, 2)
 		}

@@ -21,7 +21,7 @@ func (s *Store) AwaitTurn(ctx context.Context, mine, ahead store.Claim) (first b
 	}
 	// A linearizable read would queue behind the next disk sync. One from a member that lags can
 	// only show claims that have since left, or lack this one, and then the SDK reads for itself.
-	read, err := s.getWithin(ctx, s.keys.queue(mine.Resource),
+	read, err := s.readWithin(ctx, s.keys.queue(mine.Resource),
 		clientv3.WithPrefix(), clientv3.WithKeysOnly(), clientv3.WithMaxCreateRev(created), clientv3.WithSerializable())
 	if err != nil {
 		return false, err
@@ -32,41 +32,47 @@ func (s *Store) AwaitTurn(ctx context.Context, mine, ahead store.Claim) (first b
 // awaitDelete waits until the key that was created at a revision has gone. It was there at seen.
 func (s *Store) awaitDelete(ctx context.Context, key string, created, seen int64) (err error) {
 	w := s.spares.take(key)
-	if w == nil {
-		if w, err = s.watchFor(ctx, context.WithoutCancel(ctx), key, clientv3.WithFilterPut()); err != nil {
-			return err
-		}
+	if w.watcher == nil {
+		w.watcher = s.watch(span{key: key}, true)
+		w.passed, err = w.awaitOpen(ctx)
 	}
-	cancelled := context.AfterFunc(ctx, w.close)
 	defer func() {
-		if cancelled() && err == nil {
-			s.spares.keep(key, w)
+		if err == nil {
+			s.spares.keep(w)
 		} else {
 			w.close()
 		}
 	}()
+	if err != nil {
+		return err
+	}
 
 	// A watch that is older than the key, and whose events nobody has taken, misses nothing.
 	if w.passed >= created {
-		read, err := s.getWithin(ctx, key, clientv3.WithKeysOnly(), clientv3.WithSerializable())
+		read, err := s.readWithin(ctx, key, clientv3.WithKeysOnly(), clientv3.WithSerializable())
 		if err == nil && read.Header.Revision < max(w.passed, seen) {
-			read, err = s.getWithin(ctx, key, clientv3.WithKeysOnly())
+			read, err = s.readWithin(ctx, key, clientv3.WithKeysOnly())
 		}
 		if err != nil || len(read.Kvs) == 0 || read.Kvs[0].CreateRevision != created {
 			return err
 		}
 	}
 	for {
-		events, err := w.next()
+		events, err := w.next(ctx)
 		if err != nil {
 			return err
 		}
-		if n := len(events); n > 0 {
-			if w.passed = events[n-1].Kv.ModRevision; w.passed > created {
-				return nil
-			}
+		if w.passed = events[len(events)-1].Kv.ModRevision; w.passed > created {
+			return nil
 		}
 	}
+}
+
+// deleteWatch is a watch for the deletions of one key.
+type deleteWatch struct {
+	*watcher
+	// passed is a revision after which every event is still to be taken.
+	passed int64
 }
 
 // spareWatches keeps watches for a moment after their use. Clients that take turns at a lock come
@@ -77,11 +83,11 @@ type spareWatches struct {
 }
 
 type spare struct {
-	*watcher
+	deleteWatch
 	expiry *time.Timer
 }
 
-func (s *spareWatches) take(key string) *watcher {
+func (s *spareWatches) take(key string) deleteWatch {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	kept, found := s.byKey[key]
@@ -89,10 +95,11 @@ func (s *spareWatches) take(key string) *watcher {
 		delete(s.byKey, key)
 		kept.expiry.Stop()
 	}
-	return kept.watcher
+	return kept.deleteWatch
 }
 
-func (s *spareWatches) keep(key string, w *watcher) {
+func (s *spareWatches) keep(w deleteWatch) {
+	key := w.key
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if _, found := s.byKey[key]; found {
@@ -103,7 +110,7 @@ func (s *spareWatches) keep(key string, w *watcher) {
 		s.byKey = map[string]spare{}
 	}
 	s.byKey[key] = spare{w, time.AfterFunc(spareLife, func() {
-		if old := s.take(key); old != nil {
+		if old := s.take(key); old.watcher != nil {
 			old.close()
 		}
 	})}

@@ -9,6 +9,7 @@ import (
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
+	"golang.org/x/sync/errgroup"
 )
 
 const (
@@ -17,6 +18,10 @@ const (
 	minOps        = 4
 	// maxTxnKeyBytes keeps a request well under etcd's 1.5 MiB, though a key appears in it four times.
 	maxTxnKeyBytes = 256 << 10
+	// txnPace is about how long etcd works on a full transaction.
+	txnPace = time.Millisecond
+	// fanOut is how many requests one step has in flight, if it needs many.
+	fanOut = 16
 )
 
 // createdAt is true while key is the one that was created at revision; 0 means absent. It
@@ -41,26 +46,45 @@ func (s *Store) shrinkAfter(err error, ops int) bool {
 	return true
 }
 
-// inChunks calls do on consecutive parts keys[from:to] that each fit a transaction.
-func (s *Store) inChunks(keys []string, do func(from, to int) error) error {
-	for from := 0; from < len(keys); {
-		to, size := from, 0
-		for most := int(s.maxOps.Load()); to < len(keys) && to-from < most && size < maxTxnKeyBytes; to++ {
+// eachAtOnce calls do for 0 to n-1, fanOut at a time, and stops at the first error.
+func eachAtOnce(ctx context.Context, n int, do func(ctx context.Context, i int) error) error {
+	if n == 1 {
+		return do(ctx, 0)
+	}
+	calls, callCtx := errgroup.WithContext(ctx)
+	calls.SetLimit(fanOut)
+	for i := range n {
+		calls.Go(func() error {
+			if err := callCtx.Err(); err != nil {
+				return err
+			}
+			return do(callCtx, i)
+		})
+	}
+	return calls.Wait()
+}
+
+// inChunks calls do, concurrently, on parts keys[from:to] that each fit a transaction.
+func (s *Store) inChunks(ctx context.Context, keys []string, do func(ctx context.Context, from, to int) error) error {
+	borders := []int{0}
+	for to, most := 0, int(s.maxOps.Load()); to < len(keys); borders = append(borders, to) {
+		for from, size := to, 0; to < len(keys) && to-from < most && size < maxTxnKeyBytes; to++ {
 			size += len(keys[to])
 		}
-		if err := do(from, to); err == nil {
-			from = to
-		} else if !s.shrinkAfter(err, to-from) {
+	}
+	return eachAtOnce(ctx, len(borders)-1, func(ctx context.Context, i int) error {
+		start, end := borders[i], borders[i+1]
+		if err := do(ctx, start, end); !s.shrinkAfter(err, end-start) {
 			return err
 		}
-	}
-	return nil
+		return s.inChunks(ctx, keys[start:end], func(ctx context.Context, from, to int) error { return do(ctx, start+from, start+to) })
+	})
 }
 
 // getAll reads each key, linearizably. An absent key's entry is nil.
 func (s *Store) getAll(ctx context.Context, keys ...string) ([]*mvccpb.KeyValue, error) {
 	kvs := make([]*mvccpb.KeyValue, len(keys))
-	err := s.inChunks(keys, func(from, to int) error {
+	err := s.inChunks(ctx, keys, func(ctx context.Context, from, to int) error {
 		if to-from == 1 {
 			return s.getEach(ctx, keys[from:to], kvs[from:to])
 		}
@@ -94,18 +118,20 @@ func onlyKey(r *pb.ResponseOp) *mvccpb.KeyValue {
 // grant starts an etcd lease of at least ttl.
 func (s *Store) grant(ctx context.Context, ttl time.Duration) (*clientv3.LeaseGrantResponse, error) {
 	resp, err := hedged(ctx, s, func(ctx context.Context) (*clientv3.LeaseGrantResponse, error) {
-		return s.client.Grant(ctx, int64((ttl+time.Second-1)/time.Second))
+		return s.client.Grant(ctx, wholeSeconds(ttl))
 	})
 	return resp, s.explain(err)
 }
 
 // revoke takes a lease that has already ended for a success.
 func (s *Store) revoke(ctx context.Context, leases ...clientv3.LeaseID) error {
-	for _, id := range leases {
-		_, err := hedged(ctx, s, func(ctx context.Context) (*clientv3.LeaseRevokeResponse, error) { return s.client.Revoke(ctx, id) })
-		if err != nil && !errors.Is(err, rpctypes.ErrLeaseNotFound) {
-			return s.explain(err)
+	return s.explain(eachAtOnce(ctx, len(leases), func(ctx context.Context, i int) error {
+		_, err := hedged(ctx, s, func(ctx context.Context) (*clientv3.LeaseRevokeResponse, error) {
+			return s.client.Revoke(ctx, leases[i])
+		})
+		if errors.Is(err, rpctypes.ErrLeaseNotFound) {
+			return nil
 		}
-	}
-	return nil
+		return err
+	}))
 }

@@ -3,109 +3,129 @@ package etcdstore
 import (
 	"context"
 	"errors"
-	"time"
 
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/coco/coco/sdk/store"
 )
 
-// watchOpenTimeout is how long a stream may go without opening a watch before it is given up.
-const watchOpenTimeout = 2 * time.Second
+var (
+	errNotOpened = errors.New("etcd: the watch was not opened")
+	errCancelled = errors.New("etcd: the watch was cancelled, or fell behind a compaction")
+)
 
-var errWatchEnded = errors.New("etcd: the watch has ended")
+// span is one key, or the keys from it up to end.
+type span struct{ key, end string }
 
-// watcher is an open watch. It must be closed.
+func folder(prefix string) span { return span{prefix, clientv3.GetPrefixRangeEnd(prefix)} }
+
+// watcher is one watch, for one goroutine at a time. It must be closed.
 type watcher struct {
-	responses clientv3.WatchChan
-	close     func()
-	// passed is a revision after which every event is still to be taken.
-	passed int64
-	on     *stream
+	span
+	deletesOnly bool
+	on          *stream
+	// ready is signalled when any of what follows has changed.
+	ready chan struct{}
+
+	// Guarded by on.mu.
+	id int64
+	// open says that the watch gets every event after the revision openedAt.
+	open     bool
+	openedAt int64
+	events   []*clientv3.Event
+	// progress is a revision up to which every event has arrived.
+	progress int64
+	err      error
 }
 
-// watch returns once etcd has opened a watch at its present revision; read the state after that.
-// A watch from an earlier revision would wait up to 100 ms for the server's catch-up loop.
-func (s *Store) watch(ctx context.Context, key string, opts ...clientv3.OpOption) (*watcher, error) {
-	return s.watchFor(ctx, ctx, key, opts...)
-}
-
-// watchFor opens a watch within ctx, which then lasts as long as life does.
-func (s *Store) watchFor(ctx, life context.Context, key string, opts ...clientv3.OpOption) (*watcher, error) {
+// watch asks etcd for a watch from its present revision, and does not wait for the answer. A watch
+// from an earlier revision would wait up to 100 ms for the server's catch-up loop.
+func (s *Store) watch(keys span, deletesOnly bool) *watcher {
 	s.redial()
-	on := s.joinStream()
-	wanted, unwanted := context.WithCancel(life)
-	w, opened := &watcher{close: unwanted, on: on}, make(chan error, 1)
-	// A watch that is cancelled while it opens stays on the server, so it opens whatever ctx does.
-	go func() {
-		watchCtx, cancel := context.WithCancel(on.ctx)
-		answered := make(chan struct{})
-		impatience := on.abandonIfStuck(answered)
-		w.responses = s.client.Watch(watchCtx, key, append(opts, clientv3.WithCreatedNotify())...)
-		created, err := w.receive()
-		w.passed = created.Header.GetRevision()
-		close(answered)
-		if impatience.Stop(); err == nil {
-			on.opened.Add(1)
+	w := &watcher{span: keys, deletesOnly: deletesOnly, ready: make(chan struct{}, 1)}
+	s.join(w)
+	return w
+}
+
+func (w *watcher) createRequest(namespace string) *pb.WatchRequest {
+	create := &pb.WatchCreateRequest{WatchId: w.id, Key: []byte(namespace + w.key)}
+	if w.end != "" {
+		create.RangeEnd = []byte(namespace + w.end)
+	}
+	if w.deletesOnly {
+		create.Filters = []pb.WatchCreateRequest_FilterType{pb.WatchCreateRequest_NOPUT}
+	}
+	return &pb.WatchRequest{RequestUnion: &pb.WatchRequest_CreateRequest{CreateRequest: create}}
+}
+
+func (w *watcher) close() {
+	w.on.mu.Lock()
+	defer w.on.mu.Unlock()
+	w.on.dropLocked(w, errCancelled)
+}
+
+// awaitOpen returns the revision after which the watch gets every event.
+func (w *watcher) awaitOpen(ctx context.Context) (int64, error) {
+	for {
+		w.on.mu.Lock()
+		open, revision, err := w.open, w.openedAt, w.err
+		w.on.mu.Unlock()
+		if open {
+			signal(w.ready) // The signal that was taken may have been for events too.
+			return revision, nil
 		}
-		context.AfterFunc(wanted, func() {
-			cancel()
-			s.leaveStream(on)
-		})
-		opened <- err
-	}()
-	var err error
+		if errors.Is(err, errNotOpened) {
+			// A watch's error does not tell a missing permission from an old token. A read's does.
+			if _, readErr := w.on.store.readWithin(ctx, w.key, clientv3.WithCountOnly()); errors.Is(readErr, store.ErrRefused) {
+				return 0, readErr
+			}
+		}
+		if err == nil {
+			err = w.awaitNews(ctx)
+		}
+		if err != nil {
+			return 0, err
+		}
+	}
+}
+
+func (w *watcher) awaitNews(ctx context.Context) error {
 	select {
-	case err = <-opened:
+	case <-w.ready:
+		return nil
 	case <-ctx.Done():
-		err = ctx.Err()
+		return ctx.Err()
 	}
-	if err == nil {
-		return w, nil
-	}
-	w.close()
-	if ctx.Err() != nil {
-		return nil, ctx.Err()
-	}
-	on.abandon()
-	// A watch's error does not tell a missing permission from an old token. A read's does.
-	readCtx, cancelRead := context.WithTimeout(ctx, watchOpenTimeout)
-	defer cancelRead()
-	if _, readErr := s.getAll(readCtx, key); errors.Is(readErr, store.ErrRefused) {
-		return nil, readErr
-	}
-	return nil, err
 }
 
-// next returns the events of one or more whole revisions.
-func (w *watcher) next() ([]*clientv3.Event, error) {
-	resp, err := w.receive()
-	return resp.Events, err
+// next waits for the events of one or more whole revisions.
+func (w *watcher) next(ctx context.Context) ([]*clientv3.Event, error) {
+	for {
+		events, _, err := w.take()
+		if len(events) > 0 {
+			return events, nil
+		}
+		if err == nil {
+			err = w.awaitNews(ctx)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
 }
 
-func (w *watcher) receive() (clientv3.WatchResponse, error) {
-	resp, open := <-w.responses
-	if err := watchFailure(&resp, open); err != nil {
-		return clientv3.WatchResponse{}, err
-	}
-	return resp, nil
+// take returns the events that have arrived, the progress, and the error that has ended the watch since.
+func (w *watcher) take() (events []*clientv3.Event, progress int64, _ error) {
+	w.on.mu.Lock()
+	defer w.on.mu.Unlock()
+	events, w.events = w.events, nil
+	return events, w.progress, w.err
 }
 
-// watchFailure judges what was received from a watch's channel.
-func watchFailure(resp *clientv3.WatchResponse, open bool) error {
-	if !open {
-		return errWatchEnded
-	}
-	if err := resp.Err(); err != nil {
-		// Only quoted, as it is the stream that has failed: a new one may well be allowed.
-		return errors.New("etcd: watch: " + err.Error())
-	}
-	return nil
-}
-
-// probeStream finds a stream that has gone silent, by opening a watch on it.
-func (s *Store) probeStream(ctx context.Context) {
-	if w, err := s.watch(ctx, string(s.keys)); err == nil {
-		w.close()
-	}
+// askForProgress has etcd say how far the stream has got. It may not answer.
+func (w *watcher) askForProgress() {
+	w.on.mu.Lock()
+	defer w.on.mu.Unlock()
+	w.on.sendLocked(&pb.WatchRequest{RequestUnion: &pb.WatchRequest_ProgressRequest{ProgressRequest: &pb.WatchProgressRequest{}}})
 }

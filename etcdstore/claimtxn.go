@@ -11,90 +11,78 @@ import (
 // write would be quadratic.
 const maxPeek = 256
 
-// batch is the writes of one transaction. It deletes, then puts, then reads the queues that it
+// claimTxn is the writes of one transaction. It deletes, then puts, then reads the queues that it
 // put a claim in. Every write has a guard, and the guards hold unless something has gone wrong,
 // so they stand together at the top.
-type batch struct {
+type claimTxn struct {
 	writes []*write
 	keys   map[string]struct{}
 	// queues goes by name, as a write may outlive its pool.
-	queues map[string]*batchQueue
+	queues map[string]*txnQueue
 	// order has the queues in the order of their reads.
-	order []*batchQueue
-	// room is the operations left, and size the bytes of keys and text so far.
-	room, size int
+	order []*txnQueue
+	// puts counts those among the writes, and size is the bytes of keys and text so far.
+	puts, size int
 }
 
-type batchQueue struct {
+type txnQueue struct {
 	pool *pool
 	puts []*write
 	peek bool
 }
 
 // needsRead is false for a lone put into an empty queue, which is first if it is there at all.
-func (q *batchQueue) needsRead() bool { return q.peek || len(q.puts) > 1 || !q.puts[0].opts.IfEmpty }
+func (q *txnQueue) needsRead() bool { return q.peek || len(q.puts) > 1 || !q.puts[0].opts.IfEmpty }
 
-func newBatch(maxOps, pending int) *batch {
-	size := min(maxOps, pending)
-	return &batch{
-		writes: make([]*write, 0, size),
-		keys:   make(map[string]struct{}, size),
-		// A nested transaction may have only as many operations as its parent leaves.
-		room: maxOps - 1,
-	}
+func newClaimTxn(pending int) *claimTxn {
+	return &claimTxn{writes: make([]*write, 0, pending), keys: make(map[string]struct{}, pending)}
 }
 
-// full leaves room for a put and a read.
-func (b *batch) full() bool { return b.room < 2 || b.size >= maxTxnKeyBytes }
-
 // add reports false if w must wait for another transaction.
-func (b *batch) add(w *write) bool {
-	if _, repeated := b.keys[w.key]; repeated || w.alone && len(b.writes) > 0 {
+func (t *claimTxn) add(w *write) bool {
+	if _, repeated := t.keys[w.key]; repeated || t.size >= maxTxnKeyBytes || len(t.writes) > 0 && (w.alone || t.writes[0].alone) {
 		return false
 	}
 	if w.deletes == 0 {
-		q := b.queues[w.slot.pool.queue]
+		q := t.queues[w.slot.pool.queue]
 		if q != nil && w.opts.IfEmpty {
 			return false // Its comparison would not see the put before it.
 		}
 		if q == nil {
-			q = b.addQueue(w.slot.pool)
+			q = t.addQueue(w.slot.pool)
 		}
 		w.position = len(q.puts)
 		q.puts = append(q.puts, w)
 		q.peek = q.peek || w.opts.Peek
+		t.puts++
 	}
-	b.keys[w.key] = struct{}{}
-	b.writes = append(b.writes, w)
-	b.size += len(w.key) + len(w.claim.Note) + len(w.claim.Value)
-	if b.room--; w.alone {
-		b.room = 0
-	}
+	t.keys[w.key] = struct{}{}
+	t.writes = append(t.writes, w)
+	t.size += len(w.key) + len(w.claim.Note) + len(w.claim.Value)
 	return true
 }
 
-func (b *batch) addQueue(p *pool) *batchQueue {
-	if b.queues == nil {
-		b.queues = make(map[string]*batchQueue, cap(b.writes))
+func (t *claimTxn) addQueue(p *pool) *txnQueue {
+	if t.queues == nil {
+		t.queues = make(map[string]*txnQueue, cap(t.writes))
 	}
-	q := &batchQueue{pool: p}
-	b.queues[p.queue] = q
-	b.order = append(b.order, q)
-	b.room--
+	q := &txnQueue{pool: p}
+	t.queues[p.queue] = q
+	t.order = append(t.order, q)
 	return q
 }
 
-func (b *batch) transaction(lease clientv3.LeaseID) (guards []clientv3.Cmp, ops []clientv3.Op) {
-	guards = make([]clientv3.Cmp, 0, len(b.writes))
-	ops = make([]clientv3.Op, 0, len(b.writes)+len(b.order))
-	for _, w := range b.writes {
+func (t *claimTxn) transaction(lease clientv3.LeaseID) (guards []clientv3.Cmp, ops []clientv3.Op) {
+	guards = make([]clientv3.Cmp, 0, len(t.writes)+1)
+	ops = make([]clientv3.Op, 0, len(t.writes)+len(t.order))
+	for _, w := range t.writes {
 		guards = append(guards, createdAt(w.key, w.deletes))
 		if w.deletes != 0 {
 			ops = append(ops, clientv3.OpDelete(w.key))
 		}
 	}
 	onLease := clientv3.WithLease(lease)
-	for _, q := range b.order {
+	for _, q := range t.order {
 		end := clientv3.GetPrefixRangeEnd(q.pool.queue)
 		for _, w := range q.puts {
 			put := clientv3.OpPut(w.key, encodeClaim(&w.claim, w.position), onLease)
@@ -118,15 +106,15 @@ func (b *batch) transaction(lease clientv3.LeaseID) (guards []clientv3.Cmp, ops 
 }
 
 // place gives each put its placement, from the reply to a transaction whose guards held.
-func (b *batch) place(resp *clientv3.TxnResponse) {
+func (t *claimTxn) place(resp *clientv3.TxnResponse) {
 	replies := resp.Responses
-	for _, w := range b.writes {
+	for _, w := range t.writes {
 		if w.deletes != 0 {
 			replies = replies[1:]
 		}
 	}
 	revision := resp.Header.Revision
-	for _, q := range b.order {
+	for _, q := range t.order {
 		puts := q.puts
 		if puts[0].opts.IfEmpty && !replies[0].GetResponseTxn().GetSucceeded() {
 			puts = puts[1:]

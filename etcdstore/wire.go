@@ -1,0 +1,126 @@
+package etcdstore
+
+import (
+	"context"
+	"math"
+	"reflect"
+	"strings"
+
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"google.golang.org/grpc"
+)
+
+// streamOptions are those that the etcd client gives its own streams.
+var streamOptions = []grpc.CallOption{grpc.WaitForReady(true), grpc.MaxCallRecvMsgSize(math.MaxInt32)}
+
+var plainWatcher = reflect.TypeOf(clientv3.NewWatchFromWatchClient(nil, nil))
+
+// watchWire carries etcd's watch protocol. Each method has one caller at a time.
+type watchWire interface {
+	Send(*pb.WatchRequest) error
+	Recv() (*pb.WatchResponse, error)
+}
+
+// dialWatches opens a wire that lasts as long as ctx. Keys on it begin with namespace.
+func (s *Store) dialWatches(ctx context.Context) (_ watchWire, namespace string, _ error) {
+	if conn := s.client.ActiveConnection(); conn != nil {
+		namespace, known, err := s.watchNamespace(ctx)
+		if err != nil {
+			return nil, "", err
+		}
+		if known {
+			wire, err := pb.NewWatchClient(conn).Watch(ctx, streamOptions...)
+			return wire, namespace, err
+		}
+	}
+	return &clientWire{ctx: ctx, client: s.client, cancels: map[int64]func(){}, responses: make(chan *pb.WatchResponse)}, "", nil
+}
+
+// watchNamespace finds what a wrapper of the client's Watcher, such as that of etcd's namespace
+// package, puts in front of keys. It opens one watch through the wrapper, with an option that notes
+// the key to which it is applied. The namespace is not known if the wrapper does anything else to keys.
+func (s *Store) watchNamespace(ctx context.Context) (namespace string, known bool, _ error) {
+	if reflect.TypeOf(s.client.Watcher) == plainWatcher {
+		return "", true, nil
+	}
+	root := string(s.keys)
+	if s.wrappedRoot.Load() == nil {
+		// The etcd client keeps its stream if a watch is cancelled while it opens. So the watch is
+		// left to open whatever ctx does, and is not begun until etcd has answered a read.
+		if _, err := s.get(ctx, root, clientv3.WithCountOnly()); err != nil {
+			return "", false, err
+		}
+		opened := make(chan string, 1)
+		go func() {
+			ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
+			defer cancel()
+			var innermost string
+			s.client.Watch(ctx, root, func(op *clientv3.Op) { innermost = string(op.KeyBytes()) })
+			opened <- innermost
+		}()
+		select {
+		case key := <-opened:
+			s.wrappedRoot.Store(&key)
+		case <-ctx.Done():
+			return "", false, ctx.Err()
+		}
+	}
+	namespace, known = strings.CutSuffix(*s.wrappedRoot.Load(), root)
+	return namespace, known, nil
+}
+
+// clientWire is a wire through the client's own Watcher, for a client that has no connection, such
+// as one inside an etcd server, or whose namespace is not known. Its watches open one at a time.
+type clientWire struct {
+	ctx       context.Context
+	client    clientv3.Watcher
+	cancels   map[int64]func()
+	responses chan *pb.WatchResponse
+}
+
+func (c *clientWire) Send(request *pb.WatchRequest) error {
+	create := request.GetCreateRequest()
+	switch cancel := request.GetCancelRequest(); {
+	case cancel != nil:
+		if stop := c.cancels[cancel.WatchId]; stop != nil {
+			delete(c.cancels, cancel.WatchId)
+			stop()
+		}
+	case create == nil:
+		return c.client.RequestProgress(c.ctx)
+	default:
+		ctx, stop := context.WithCancel(c.ctx)
+		c.cancels[create.WatchId] = stop
+		opts := []clientv3.OpOption{clientv3.WithRange(string(create.RangeEnd)), clientv3.WithCreatedNotify()}
+		if len(create.Filters) > 0 {
+			opts = append(opts, clientv3.WithFilterPut())
+		}
+		go c.forward(create.WatchId, c.client.Watch(ctx, string(create.Key), opts...))
+	}
+	return nil
+}
+
+func (c *clientWire) forward(id int64, from clientv3.WatchChan) {
+	for open := true; open; {
+		var resp clientv3.WatchResponse
+		resp, open = <-from
+		select {
+		case c.responses <- &pb.WatchResponse{
+			WatchId: id, Header: &pb.ResponseHeader{Revision: resp.Header.GetRevision()},
+			Created: resp.Created, Canceled: !open || resp.Err() != nil, Events: resp.Events,
+		}:
+		case <-c.ctx.Done():
+			return
+		}
+	}
+}
+
+func (c *clientWire) Recv() (*pb.WatchResponse, error) {
+	select {
+	case resp := <-c.responses:
+		return resp, nil
+	case <-c.ctx.Done():
+		return nil, c.ctx.Err()
+	}
+}
