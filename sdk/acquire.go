@@ -81,7 +81,7 @@ func (a *acquisition) checkRoom(first bool) error {
 }
 
 func (a *acquisition) newClaim() (*claim, error) {
-	l, err := a.leaseFor(a.settings.terms())
+	l, err := a.leaseFor(a.client.sharedTerms(a.settings))
 	if err != nil {
 		return nil, err
 	}
@@ -104,15 +104,22 @@ func (a *acquisition) place(cl *claim) error {
 		Peek:    !passive && !q.mirroring && (q.shared || !a.noWait && q.crowded()),
 	}
 	var placed store.Placement
+	var sent, doubtful bool
 	c.mu.Unlock()
-	err := a.try("enqueue", func(ctx context.Context) (err error) {
+	err := a.try(opEnqueue, func(ctx context.Context) (err error) {
 		if cl.lease.active.Err() != nil {
 			return store.ErrNoLease
 		}
 		placed, err = cl.lease.remote.Enqueue(ctx, cl.Claim, opts)
+		sent, doubtful = true, doubtful || !answered(err)
 		return err
 	})
 	c.mu.Lock()
+	if doubtful {
+		cl.lease.sweepFor(lateWriteLife)
+	} else if !sent {
+		cl.forget()
+	}
 
 	switch {
 	case errors.Is(err, store.ErrNoLease):

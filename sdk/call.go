@@ -17,8 +17,17 @@ const (
 	quickRetries = 2
 )
 
-// errWaitOver is how block says that its time is up.
-var errWaitOver = errors.New("the wait is over")
+// The operations that the throttles tell apart.
+const (
+	opGrant   = "grant"
+	opEnqueue = "enqueue"
+)
+
+var (
+	// errWaitOver is how block says that its time is up.
+	errWaitOver  = errors.New("the wait is over")
+	errSlowStore = errors.New("it answered too slowly")
+)
 
 // call is one user's call in progress: its time budget, and the means to wake or end it.
 type call struct {
@@ -106,6 +115,8 @@ func (k *call) stopped() error {
 		err = fmt.Errorf("%w (%s)", err, cause.Error())
 	}
 	switch {
+	case errors.Is(k.failure, ErrOverloaded):
+		return fmt.Errorf("%w: %w", err, ErrOverloaded)
 	case k.failure != nil:
 		return fmt.Errorf("%w; the store had failed: %s", err, k.failure.Error())
 	case k.behind && errors.Is(err, context.DeadlineExceeded):
@@ -158,31 +169,58 @@ func (k *call) timeLeft() time.Duration {
 // try repeats a store call until it is answered, for as long as the call may. Its error is the
 // store's answer, or one for the user.
 func (k *call) try(op string, attempt func(context.Context) error) error {
-	mu := &k.client.mu
+	limit := k.client.throttles.of(op)
 	for failures := 0; ; failures++ {
-		timeout := min(attemptTimeout(failures), k.timeLeft())
-		if timeout <= 0 {
-			return unavailable(cmp.Or(k.failure, errors.New("it answered too slowly")))
-		}
-		ctx := newAttemptContext(k.ctx, timeout)
-		mu.Lock()
-		err := k.stopped()
-		k.attempt = ctx
-		mu.Unlock()
+		ctx, err := k.beginAttempt(limit, failures)
 		if err != nil {
-			ctx.cancel()
 			return err
 		}
+		began := time.Now()
 		err = attempt(ctx)
-		ctx.cancel()
+		overloaded := k.endAttempt(limit, time.Since(began), err)
 		if answered(err) {
 			k.failure = nil
 			return err
+		}
+		if overloaded {
+			k.noteOverload()
+			err = ErrOverloaded
 		}
 		if err := k.failed(op, err, failures); err != nil {
 			return err
 		}
 	}
+}
+
+// beginAttempt waits for the throttle, if there is one, and returns the context for one request.
+func (k *call) beginAttempt(limit *throttle, failures int) (context.Context, error) {
+	if k.timeLeft() <= 0 {
+		return nil, unavailable(cmp.Or(k.failure, errSlowStore))
+	}
+	k.client.mu.Lock()
+	defer k.client.mu.Unlock()
+	err := k.stopped()
+	if err == nil && limit != nil {
+		err = limit.enterLocked(k)
+	}
+	if err != nil {
+		return nil, err
+	}
+	k.attempt = newAttemptContext(k.ctx, min(attemptTimeout(failures), k.timeLeft()))
+	return k.attempt, nil
+}
+
+// endAttempt reports whether the request ran out of time because this client has too many.
+func (k *call) endAttempt(limit *throttle, took time.Duration, err error) (overloaded bool) {
+	late := !answered(err) && errors.Is(k.attempt.Err(), context.DeadlineExceeded)
+	k.attempt.cancel()
+	if limit == nil {
+		return false
+	}
+	k.client.mu.Lock()
+	defer k.client.mu.Unlock()
+	limit.leaveLocked(took, answered(err), late)
+	return late && limit.overloaded()
 }
 
 // failed pauses before the next attempt, or says why there is none.
@@ -194,8 +232,9 @@ func (k *call) failed(op string, err error, failures int) error {
 	if stopped != nil {
 		return stopped
 	}
-	k.failure = err
-	k.client.report.storeFailed(op, err)
+	if k.failure = err; !errors.Is(err, ErrOverloaded) {
+		k.client.report.storeFailed(op, err)
+	}
 	waitOver := !k.waitEnd.IsZero() && !time.Now().Before(k.waitEnd)
 	if errors.Is(err, store.ErrRefused) || waitOver && failures >= quickRetries {
 		return unavailable(err)

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"time"
 
 	"github.com/coco/coco/sdk/store"
 )
@@ -14,6 +15,8 @@ import (
 type Client struct {
 	store    store.Store
 	settings *settings
+	// maxLease is the longest that the store grants.
+	maxLease time.Duration
 	owner    store.Owner
 	report   reporter
 	owners   ownerCache
@@ -29,13 +32,14 @@ type Client struct {
 
 	// mu guards what follows, and the state of every call, lease, queue, claim and hold of the
 	// client. It is never held across a call to the store, an observer or a logger.
-	mu      sync.Mutex
-	phase   phase
-	calls   map[*call]struct{}
-	current map[leaseTerms]*lease    // where new claims go
-	leases  map[store.LeaseID]*lease // granted and not yet closed
-	queues  map[store.Resource]*queue
-	latches map[latchKey]*latchWatch
+	mu        sync.Mutex
+	phase     phase
+	calls     map[*call]struct{}
+	current   map[leaseTerms]*lease    // where new claims go
+	leases    map[store.LeaseID]*lease // granted and not yet closed
+	queues    map[store.Resource]*queue
+	latches   map[latchKey]*latchWatch
+	throttles throttles
 	// running counts the claims that are held and whose Release has not returned.
 	running       int
 	tasks         int
@@ -55,6 +59,7 @@ func New(s store.Store, opts ...Option) (*Client, error) {
 	c := &Client{
 		store:    s,
 		settings: set,
+		maxLease: maxDuration,
 		owner: store.Owner{
 			Name: cmp.Or(set.owner, host, "unknown"), Host: host, PID: os.Getpid(), Program: filepath.Base(program),
 		},
@@ -67,6 +72,10 @@ func New(s store.Store, opts ...Option) (*Client, error) {
 		queues:  map[store.Resource]*queue{},
 		latches: map[latchKey]*latchWatch{},
 	}
+	if limiter, limited := s.(store.LeaseLimiter); limited {
+		c.maxLease = limiter.MaxLease()
+	}
+	c.throttles.init()
 	c.life, c.endLife = context.WithCancel(context.Background())
 	c.serving, c.endServing = context.WithCancel(c.life)
 	return c, nil

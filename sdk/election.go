@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"iter"
 	"log/slog"
-	"sync"
 	"time"
 
 	"github.com/coco/coco/sdk/store"
@@ -122,84 +120,4 @@ func leaderOf(first *store.Claim) Leader {
 		return Leader{}
 	}
 	return Leader{Value: first.Value, Token: first.Token}
-}
-
-// Observe yields the present leader and then each change. A slow reader skips to the latest. It
-// rides out outages, and ends with an error: when ctx ends, the client closes or the store refuses.
-func (e *Election) Observe(ctx context.Context) iter.Seq2[Leader, error] {
-	e = orZero(e)
-	return func(yield func(Leader, error) bool) {
-		if err := e.observe(ctx, func(l Leader) bool { return yield(l, nil) }); err != nil {
-			yield(Leader{}, e.handle.fail("observe", err))
-		}
-	}
-}
-
-// observe returns nil only if yield asked to stop.
-func (e *Election) observe(ctx context.Context, yield func(Leader) bool) error {
-	h := &e.handle
-	if err := h.check(ctx); err != nil {
-		return err
-	}
-	c := h.client
-	k, err := c.begin(ctx, Forever)
-	if err != nil {
-		return err
-	}
-	defer k.end()
-
-	var latest *Leader // Guarded by c.mu.
-	var watching sync.WaitGroup
-	defer watching.Wait()
-	watchCtx, stop := context.WithCancel(c.life)
-	defer stop()
-	watching.Go(func() {
-		err := e.watch(watchCtx, func(l Leader) {
-			c.mu.Lock()
-			defer c.mu.Unlock()
-			latest = &l
-			k.wake()
-		})
-		if errors.Is(err, store.ErrRefused) {
-			c.mu.Lock()
-			defer c.mu.Unlock()
-			k.abort(unavailable(err))
-		}
-	})
-
-	for told := (*Leader)(nil); ; {
-		c.mu.Lock()
-		err := k.block(k.waitEnd, func() bool { return latest != nil && (told == nil || *told != *latest) })
-		told = latest
-		c.mu.Unlock()
-		if err != nil || !yield(*told) {
-			return err
-		}
-	}
-}
-
-func (e *Election) watch(ctx context.Context, report func(Leader)) error {
-	h := &e.handle
-	notifier, _ := h.client.notifier(h.settings.pollInterval)
-	var v *view
-	return h.client.keepWatching(ctx, func(ctx context.Context) error {
-		return notifier.WatchQueue(ctx, h.resource, func(change store.Change) {
-			if change.Reset {
-				v = newView(len(change.Joined))
-			}
-			for _, key := range change.Left {
-				if left := v.byKey[key]; left != nil {
-					v.remove(left)
-				}
-			}
-			for i := range change.Joined {
-				v.append(&change.Joined[i])
-			}
-			if v.first == nil {
-				report(Leader{})
-			} else {
-				report(leaderOf(v.first.Claim))
-			}
-		})
-	})
 }

@@ -2,6 +2,7 @@ package sdk_test
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -169,5 +170,30 @@ func TestRunReturnsWhatTryingAgainCannotMend(t *testing.T) {
 		b.allAre(pod, sdk.ErrInvalidKey, pod.Election("").Run(b.Ctx, "me", rig.Nothing))
 		b.allAre(pod, sdk.ErrInvalidArgument,
 			election.Run(noContext, "me", rig.Nothing), election.Run(b.Ctx, "\xff", rig.Nothing), election.Run(b.Ctx, "me", nil))
+	})
+}
+
+func TestAnObserverThatIsOutOfTouchStopsNamingTheLeader(t *testing.T) {
+	bubble(t, func(b *bench) {
+		leader, observer := b.Pod(), b.Pod()
+		b.Go(func(ctx context.Context) error {
+			return leader.Election("job").Lead(ctx, "a", func(ctx context.Context) error { <-ctx.Done(); return nil })
+		})
+		b.Settle()
+		start := b.now()
+		outage := func(from, to time.Duration) {
+			time.AfterFunc(from, func() { observer.Link.Down(rig.ErrInjected) })
+			time.AfterFunc(to, observer.Link.Heal)
+		}
+		outage(time.Second, interval)
+		outage(time.Minute, 2*time.Minute)
+		var seen []string
+		for leader, err := range observer.Election("job").Observe(b.Ctx) {
+			b.OK(err)
+			if seen = append(seen, fmt.Sprintf("%q at %v", leader.Value, (b.now()-start).Truncate(time.Second))); len(seen) == 3 {
+				break
+			}
+		}
+		b.True(slices.Equal(seen, []string{`"a" at 0s`, `"" at 1m10s`, `"a" at 2m0s`}), "saw %s", seen)
 	})
 }

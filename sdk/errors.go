@@ -17,6 +17,9 @@ var (
 	ErrTimeout = errors.New("timed out")
 	// ErrUnavailable means that the store cannot be reached, refuses or is full. It wraps the cause.
 	ErrUnavailable = errors.New("store unavailable")
+	// ErrOverloaded means that this client had more calls at once than the store could answer in
+	// time, and turned this one away. It comes with ErrUnavailable, or with ErrInterrupted.
+	ErrOverloaded = errors.New("the client is overloaded: it has more calls at once than the store can answer in time")
 	// ErrLost means that a hold was lost; a [*Loss] in the error says why. The work may have run.
 	ErrLost = errors.New("hold lost")
 	// ErrInterrupted means that the context ended during a wait. The error also matches the

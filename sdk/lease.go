@@ -9,14 +9,6 @@ import (
 	"github.com/coco/coco/sdk/store"
 )
 
-// leaseTerms are what claims must agree on to share a lease.
-type leaseTerms struct{ length, interval time.Duration }
-
-func (t leaseTerms) margin() time.Duration { return t.length / 5 }
-
-// trusted is how long a holder may rely on a renewal, from when it was sent.
-func (t leaseTerms) trusted() time.Duration { return t.length - t.margin() }
-
 var (
 	errSlowGrant = errors.New("granting a lease took longer than the lease lasts")
 
@@ -47,6 +39,8 @@ type lease struct {
 	claims    map[store.ClaimID]*claim
 	lastID    store.ClaimID
 	lastUsed  time.Time
+	// sweepUntil is the time until which a late write may leave a stray claim on the lease.
+	sweepUntil time.Time
 }
 
 // leaseFor returns a lease that is live for as long as the caller keeps holding mu. It may give
@@ -61,7 +55,7 @@ func (k *call) leaseFor(terms leaseTerms) (*lease, error) {
 			return l, nil
 		}
 		c.mu.Unlock()
-		err := k.try("grant", func(ctx context.Context) error { return c.awaitGrant(ctx, terms) })
+		err := k.try(opGrant, func(ctx context.Context) error { return c.awaitGrant(ctx, terms) })
 		c.mu.Lock()
 		if err != nil {
 			return nil, err

@@ -1,6 +1,7 @@
 package sdk_test
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"testing"
@@ -260,13 +261,76 @@ func TestIdleLeasesOfOddLengthsDoNotPileUp(t *testing.T) {
 	bubble(t, func(b *bench) {
 		pod := b.Pod()
 		kept := b.Take(pod.Lock("kept", sdk.WithLease(time.Minute)))
-		for i := range time.Duration(50) {
-			b.OK(pod.Lock("job", sdk.WithLease(lease+i)).Do(b.Ctx, rig.Nothing))
+		for i := range time.Duration(20) {
+			b.OK(pod.Lock("job", sdk.WithLease(lease+i*time.Second)).Do(b.Ctx, rig.Nothing))
 		}
 		b.at(5 * time.Minute)
 		rig.Equal(b.Rig, "open leases", pod.Link.Count(rig.Grant)-pod.Link.Count(rig.Close), 2)
 		b.OK(pod.Lock("job", sdk.WithLease(lease+1)).Do(b.Ctx, rig.Nothing))
 		b.OK(kept.Release())
 		rig.Equal(b.Rig, "the log", pod.Log.String(), "")
+	})
+}
+
+func TestComputedLeaseLengthsShareALeaseThatIsNoShorter(t *testing.T) {
+	bubble(t, func(b *bench) {
+		const asked = 7300 * time.Millisecond
+		pod := b.Pod()
+		for i := range time.Duration(2000) {
+			b.Take(pod.Lock(fmt.Sprint("job", i), sdk.WithLease(asked-i), sdk.WithWatchdogInterval(time.Second+i)))
+		}
+		rig.Equal(b.Rig, "grants", pod.Link.Count(rig.Grant), 1)
+		b.Take(pod.Lock("job", sdk.WithLease(asked-1), sdk.WithWatchdogInterval(time.Second)))
+		pod.Link.Cut()
+		b.freedAt(job, asked)
+	})
+}
+
+type limitedStore struct {
+	store.Store
+	max time.Duration
+}
+
+func (s limitedStore) MaxLease() time.Duration { return s.max }
+
+func (s limitedStore) Grant(ctx context.Context, owner store.Owner, ttl time.Duration) (store.Lease, error) {
+	if ttl > s.max {
+		return nil, store.ErrRefused
+	}
+	return s.Store.Grant(ctx, owner, ttl)
+}
+
+func TestALeaseIsNotRoundedPastTheStoresLimit(t *testing.T) {
+	bubble(t, func(b *bench) {
+		const limit = 12500 * time.Millisecond
+		client, err := sdk.New(limitedStore{b.Store, limit})
+		b.OK(err)
+		b.OK(client.Lock("job", sdk.WithLease(limit-1)).Do(b.Ctx, rig.Nothing))
+		b.OK(client.Close())
+	})
+}
+
+func TestManyWaitersAreNotAuditedAndTheHoldsBesideThemAre(t *testing.T) {
+	bubble(t, func(b *bench) {
+		const waiters = 100
+		holder, pod := b.Pod(), b.Pod()
+		for i := range waiters {
+			name := fmt.Sprint("busy", i)
+			b.Take(holder.Lock(name))
+			b.Line(pod.Lock(name), rig.Lock(name))
+		}
+		h := b.Take(pod.Lock("job"))
+		b.at(3 * interval)
+		rig.Equal(b.Rig, "lists of all claims", pod.Link.Count(rig.Claims), 0)
+		b.OK(pod.Link.RemoveClaim(b.Ctx, b.Claims(job)[0]))
+		b.endsAt(h.Context(), 4*interval, sdk.ErrLost)
+
+		// A write that was never answered may land at any time.
+		fault, late := rig.Record(rig.Fail(store.ErrRefused))
+		pod.Link.Next(rig.Enqueue, fault)
+		b.Is(pod.Lock("other").Do(b.Ctx, rig.Nothing), sdk.ErrUnavailable)
+		b.at(20*interval + 1)
+		b.OK((<-late)(b.Ctx))
+		b.freedAt(rig.Lock("other"), 21*interval)
 	})
 }
