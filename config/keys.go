@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,7 +14,10 @@ import (
 	"github.com/coco/coco/sdk"
 )
 
-const section = "coco.lock"
+const (
+	section      = "coco.lock"
+	storeTypeKey = section + ".store-type"
+)
 
 // setter reads a value into its field. A list comes joined by commas. Errors never quote the
 // value: a slip of indentation can put a password anywhere.
@@ -31,7 +35,7 @@ func (c *Config) keys() map[string]setter {
 		"max-key-length":    asOption(number(&c.MaxKeyLength, 1), &c.MaxKeyLength, sdk.WithMaxKeyLength),
 		"max-entries":       number(&c.MaxEntries, 1),
 		"cleanup-interval":  duration(&c.CleanupInterval, 0),
-		"store-type":        func(text string) error { c.StoreType = StoreType(text); return c.StoreType.check() },
+		"store-type":        storeType(&c.StoreType),
 
 		"etcd.endpoints":          addresses(&c.Etcd.Addresses),
 		"redis.database":          number(&c.Redis.Database, 0),
@@ -55,8 +59,65 @@ func (c *Config) keys() map[string]setter {
 	return full
 }
 
+// keyNames are the full names of all the keys, sorted.
+var keyNames = slices.Sorted(maps.Keys(new(Config).keys()))
+
+var wordSeparators = strings.NewReplacer("-", "", "_", "")
+
+// fold gives one spelling to poll-interval, pollInterval, poll_interval and POLL_INTERVAL.
+func fold(name string) string { return strings.ToLower(wordSeparators.Replace(name)) }
+
+// keyNamed returns the full name of a key that may be spelled in another way.
+func keyNamed(written string) (key string, found bool) {
+	i := slices.IndexFunc(keyNames, func(key string) bool { return fold(key) == fold(written) })
+	if i < 0 {
+		return "", false
+	}
+	return keyNames[i], true
+}
+
+// namesUnder lists the names that follow path.
+func namesUnder(path string) (names []string) {
+	depth := strings.Count(path, ".") + 1
+	for _, key := range keyNames {
+		if strings.HasPrefix(fold(key), fold(path)+".") {
+			names = append(names, strings.Split(key, ".")[depth])
+		}
+	}
+	return slices.Compact(names)
+}
+
+func isKeyOrSection(path string) bool {
+	_, isKey := keyNamed(path)
+	return isKey || len(namesUnder(path)) > 0
+}
+
+// parentOf is the nearest section that an unknown key lies in.
+func parentOf(key string) string {
+	for len(namesUnder(key)) == 0 {
+		key = key[:strings.LastIndex(key, ".")]
+	}
+	return key
+}
+
+func isSecret(key string) bool { return strings.HasSuffix(key, "password") }
+
+var storeTypes = []StoreType{OnEtcd, OnRedis, InMemory}
+
+func storeType(field *StoreType) setter {
+	return func(text string) error {
+		*field = StoreType(text)
+		for _, known := range storeTypes {
+			if fold(string(known)) == fold(strings.TrimSpace(text)) {
+				*field = known
+			}
+		}
+		return field.check()
+	}
+}
+
 func (t StoreType) check() error {
-	if !slices.Contains([]StoreType{OnEtcd, OnRedis, InMemory}, t) {
+	if !slices.Contains(storeTypes, t) {
 		return fmt.Errorf("%q is no store: use %s, %s or %s", shortWord(string(t)), OnEtcd, OnRedis, InMemory)
 	}
 	return nil
@@ -116,26 +177,48 @@ func duration(field *time.Duration, least time.Duration) setter {
 		if _, err := strconv.ParseFloat(text, 64); err == nil {
 			return errors.New("the duration has no unit: write it as 30s, 50ms or 2m")
 		}
-		if *field, err = time.ParseDuration(text); err != nil || *field < least {
+		if *field, err = parseDuration(text); err != nil || *field < least {
 			return fmt.Errorf("it must be a duration such as 30s, 50ms or 2m, and %v or more", least)
 		}
 		return nil
 	}
 }
 
+// isoDuration matches ISO 8601 durations of a fixed length, such as PT1M30S, as Java writes them.
+var isoDuration = regexp.MustCompile(`(?i)^P(?:(\d+)D)?(?:T((?:\d+H)?(?:\d+M)?(?:\d+(?:\.\d+)?S)?))?$`)
+
+func parseDuration(text string) (time.Duration, error) {
+	if iso := isoDuration.FindStringSubmatch(text); iso != nil {
+		text = strings.ToLower(iso[2])
+		if days, err := strconv.ParseUint(iso[1], 10, 32); iso[1] != "" {
+			if err != nil {
+				return 0, err
+			}
+			text = fmt.Sprintf("%dh%s", 24*days, text)
+		}
+	}
+	return time.ParseDuration(text)
+}
+
 func wait(field *time.Duration) setter {
 	return func(text string) error {
-		if strings.EqualFold(strings.TrimSpace(text), "forever") {
+		switch strings.ToLower(strings.TrimSpace(text)) {
+		case "forever":
 			*field = sdk.Forever
-			return nil
+		case "0": // It is the same in every unit.
+			*field = 0
+		default:
+			return duration(field, 0)(text)
 		}
-		return duration(field, 0)(text)
+		return nil
 	}
 }
 
+func splitList(text string) []string { return strings.Fields(strings.ReplaceAll(text, ",", " ")) }
+
 func addresses(field *[]string) setter {
 	return func(text string) error {
-		*field = strings.Fields(strings.ReplaceAll(text, ",", " "))
+		*field = splitList(text)
 		return checkAddresses(*field)
 	}
 }

@@ -65,7 +65,9 @@ func TestEachWayOfSavingLoadsTheSame(t *testing.T) {
 		"documents":         "---\n---\nfirst: 1\n---\n" + plain + "...\n",
 		"dotted keys":       "coco.lock.enabled: yes\ncoco:\n  lock.lease: 1m\n  lock:\n    etcd.endpoints: a:1,b:2\n    redis:\n",
 		"anchors":           "base: &base {enabled: true, lease: 5s}\nlong: &long 1m\n" + lockSection("<<: *base", "lease: *long", "etcd: {endpoints: [a:1, b:2]}"),
-		"JSON":              `{"coco": {"lock": {"enabled": true, "lease": "1m", "etcd": {"endpoints": ["a:1", "b:2"]}}}}`,
+		"other spellings": "Coco:\n  LOCK: {enabled: true, lease: PT1M, wait: 0, pollInterval: pt0.05s, watchdog_interval: P0DT10S,\n" +
+			"    STORE_TYPE: ETCD, Etcd: {endPoints: [a:1, b:2]}}",
+		"JSON": `{"coco": {"lock": {"enabled": true, "lease": "1m", "etcd": {"endpoints": ["a:1", "b:2"]}}}}`,
 	} {
 		if got, err := load(t, text); err != nil || !reflect.DeepEqual(got, want) {
 			t.Errorf("%s: got %+v and %v", name, got, err)
@@ -80,8 +82,12 @@ func TestABadFileNamesTheKeyAndTheLine(t *testing.T) {
 		lockSection("enabled: true") + "  lease: 1m\n":                    {"line 4", "coco.lease", "belongs under coco.lock"},
 		lockSection("redis: {password: abc," + secret + "}"):              {"line 3", "coco.lock.redis", "unknown key"},
 		lockSection("lease: 30"):                                          {"line 3", "coco.lock.lease", "no unit"},
-		lockSection("wait: 0"):                                            {"line 3", "coco.lock.wait", "no unit"},
-		lockSection("lease: PT30S"):                                       {"line 3", "such as 30s"},
+		lockSection("wait: 5"):                                            {"line 3", "coco.lock.wait", "no unit"},
+		lockSection("cleanup-interval: 0"):                                {"line 3", "no unit"},
+		lockSection("wait: PT"):                                           {"line 3", "such as 30s"},
+		lockSection("poll-interval: 1s", "pollInterval: 2s"):              {"line 4", "already set on line 3"},
+		lockSection("redis:", "  addresses: a:1"):                         {"line 4", "store-type"},
+		lockSection("lease: P1M"):                                         {"line 3", "such as 30s"},
 		lockSection("lease:"):                                             {"line 3", "such as 30s"},
 		lockSection("lease: 1ms"):                                         {"line 3", "coco.lock.lease", "10ms"},
 		lockSection("max-entries: 0"):                                     {"line 3", "1 or more"},
@@ -111,7 +117,7 @@ func TestABadFileNamesTheKeyAndTheLine(t *testing.T) {
 func TestVariablesOverrideTheFile(t *testing.T) {
 	for name, value := range map[string]string{
 		"COCO_LOCK_LEASE": "5s", "COCO_LOCK_WAIT": "forever", "COCO_LOCK_REDIS_TLS_CA_FILE": "ca.pem", "COCO_LOCK_ETCD_ENDPOINTS": "a:1,b:2",
-		"COCO_LOCK_ENABLED": "", "COCO_TOKEN": "7", "COCO_LOCK_ETCD_SERVICE_HOST": "10.0.0.1", "COCO_LOCK_ETCD_PORT_2379_TCP": "tcp://10.0.0.1:2379",
+		"COCO_LOCK_POLLINTERVAL": "PT0.05S", "COCO_LOCK_ENABLED": "", "COCO_TOKEN": "7", "COCO_LOCK_ETCD_SERVICE_HOST": "10.0.0.1", "COCO_LOCK_ETCD_PORT_2379_TCP": "tcp://10.0.0.1:2379",
 	} {
 		t.Setenv(name, value)
 	}
@@ -133,6 +139,23 @@ func TestVariablesOverrideTheFile(t *testing.T) {
 		_, err = config.Load("")
 		fails(t, err, sdk.ErrInvalidArgument, name, "unknown")
 		t.Setenv(name, "")
+	}
+}
+
+func TestRedisSettingsAloneNeedAStoreType(t *testing.T) {
+	t.Setenv("COCO_LOCK_REDIS_ADDRESSES", "a:1")
+	_, err := config.Load("")
+	fails(t, err, sdk.ErrInvalidArgument, "COCO_LOCK_REDIS_ADDRESSES", "COCO_LOCK_STORE_TYPE")
+	for line, want := range map[string]config.StoreType{
+		"store-type: redis": config.OnRedis, "storeType: IN_MEMORY": config.InMemory, "store-type: etcd": config.OnEtcd, "etcd.endpoints: b:2": config.OnEtcd,
+	} {
+		if got, err := load(t, lockSection(line)); err != nil || got.StoreType != want {
+			t.Errorf("%s: got %q and %v", line, got.StoreType, err)
+		}
+	}
+	got, origins, err := config.Resolve("", config.OnRedis)
+	if err != nil || got.StoreType != config.OnRedis || origins["coco.lock.redis.addresses"] != "COCO_LOCK_REDIS_ADDRESSES" {
+		t.Errorf("got %q, %v and %v", got.StoreType, origins, err)
 	}
 }
 

@@ -166,14 +166,24 @@ func (c *Client) openRedis(ctx context.Context, r *Redis) (store.Store, error) {
 
 // Close is [sdk.Client.Close], and then closes the connection.
 func (c *Client) Close() error {
-	defer c.connection.Close()
-	return c.Client.Close()
+	client, connection := c.parts()
+	defer connection.Close()
+	return client.Close()
 }
 
 // Shutdown is [sdk.Client.Shutdown], and then closes the connection.
 func (c *Client) Shutdown(ctx context.Context) error {
+	client, connection := c.parts()
 	if ctx != nil {
-		defer c.connection.Close()
+		defer connection.Close()
 	}
-	return c.Client.Shutdown(ctx)
+	return client.Shutdown(ctx)
+}
+
+// parts also serves a nil or zero client, such as a failed Open returns, which the SDK then reports.
+func (c *Client) parts() (*sdk.Client, io.Closer) {
+	if c == nil || c.connection == nil {
+		return nil, io.NopCloser(nil)
+	}
+	return c.Client, c.connection
 }

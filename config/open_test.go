@@ -148,6 +148,13 @@ func TestOpenFailsWithTheCause(t *testing.T) {
 	}
 }
 
+func TestANilOrZeroClientCannotBeClosed(t *testing.T) {
+	for _, client := range []*config.Client{nil, {}} {
+		fails(t, client.Close(), sdk.ErrInvalidArgument)
+		fails(t, client.Shutdown(t.Context()), sdk.ErrInvalidArgument)
+	}
+}
+
 func given(lines ...string) func(*testing.T) []string {
 	return func(*testing.T) []string { return lines }
 }
