@@ -38,7 +38,8 @@ func startDebianEtcd(t *testing.T, flags ...string) *clientv3.Client {
 }
 
 var deployments = map[string]func(*testing.T) *clientv3.Client{
-	"Debian's etcd": func(t *testing.T) *clientv3.Client { return startDebianEtcd(t) },
+	"Debian's etcd":     func(t *testing.T) *clientv3.Client { return startDebianEtcd(t) },
+	"etcd's gRPC proxy": func(t *testing.T) *clientv3.Client { return startCluster(t).throughProxy() },
 	"client certificates, a role for the prefix, a namespace and 16 operations": func(t *testing.T) *clientv3.Client {
 		server := secureetcd.Start(t, "team"+etcdstore.DefaultPrefix, func(cfg *embed.Config) { cfg.MaxTxnOps = 16 })
 		return inNamespace(server.Connect(t, ""), "team")

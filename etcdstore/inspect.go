@@ -55,6 +55,8 @@ type inspection struct {
 
 	// first is the revision of the Reset, and seen the one that the watch has passed.
 	first, seen int64
+	// askedAt is what seen was when the watch was last asked for its progress.
+	askedAt int64
 	// unmet is the oldest probe that the watch has yet to catch up with.
 	unmet     probe
 	recalling bool
@@ -108,9 +110,14 @@ func (in *inspection) run(ctx context.Context, helpers *sync.WaitGroup, fail fun
 		case p := <-probes:
 			if in.unmet.sent.IsZero() {
 				in.unmet = p
+			} else if in.seen == in.askedAt {
+				if err := in.skipQuietRevisions(ctx); err != nil {
+					return err
+				}
 			}
 			// Other users' writes move the revision too, and the watch does not hear of those.
 			if in.seen < in.unmet.revision {
+				in.askedAt = in.seen
 				w.askForProgress()
 			}
 		case update := <-recalled:
@@ -125,6 +132,23 @@ func (in *inspection) run(ctx context.Context, helpers *sync.WaitGroup, fail fun
 			in.unmet = probe{}
 		}
 	}
+}
+
+// skipQuietRevisions stands in for a word of progress, which etcd's gRPC proxy never gives. If no
+// key under the prefix has been written since seen, and there are as many as then, none has gone either.
+func (in *inspection) skipQuietRevisions(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, inspectTimeout)
+	defer cancel()
+	root := string(in.store.keys)
+	count := func(revision int64) clientv3.Op {
+		return clientv3.OpGet(root, clientv3.WithPrefix(), clientv3.WithCountOnly(), clientv3.WithRev(revision))
+	}
+	unwritten := clientv3.Compare(clientv3.ModRevision(root).WithPrefix(), "<", in.seen+1)
+	resp, err := in.store.client.Txn(ctx).If(unwritten).Then(count(in.seen), count(0)).Commit()
+	if err == nil && resp.Succeeded && resp.Responses[0].GetResponseRange().GetCount() == resp.Responses[1].GetResponseRange().GetCount() {
+		in.seen = max(in.seen, resp.Header.Revision)
+	}
+	return err
 }
 
 func (in *inspection) send(u store.Update) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"sync"
@@ -42,9 +43,11 @@ func (s *Store) Health(ctx context.Context) ([]store.Finding, error) {
 	for i, endpoint := range endpoints {
 		asking.Go(func() { members[i] = s.checkMember(ctx, endpoint) })
 	}
+	var renewals store.Finding
+	asking.Go(func() { renewals = s.checkRenewals(ctx) })
 	findings := []store.Finding{s.checkWriting(ctx), s.checkAlarms(ctx), s.checkCompaction(ctx, now.revision)}
 	asking.Wait()
-	return append(findings, slices.Concat(members...)...), nil
+	return slices.Concat(findings, []store.Finding{renewals}, slices.Concat(members...)), nil
 }
 
 func unchecked(check string, err error) store.Finding {
@@ -70,6 +73,20 @@ func (s *Store) checkWriting(ctx context.Context) store.Finding {
 		}
 	}
 	return unchecked("permissions", err)
+}
+
+// checkRenewals writes nothing: it renews a lease that does not exist, which a member says at once.
+func (s *Store) checkRenewals(ctx context.Context) store.Finding {
+	ctx, cancel := context.WithTimeout(ctx, memberTimeout)
+	defer cancel()
+	err := s.keepAlive(ctx, math.MaxInt64, 0)
+	if err == nil || errors.Is(err, rpctypes.ErrLeaseNotFound) {
+		return store.Finding{Check: "renewals", Summary: "etcd answers keep-alives"}
+	}
+	return store.Finding{
+		Check: "renewals", Severity: store.Failure, Summary: fmt.Sprintf("etcd answers reads and no keep-alives, so nobody can acquire: %v", err),
+		Remedy: proxyHint,
+	}
 }
 
 func (s *Store) checkAlarms(ctx context.Context) store.Finding {

@@ -44,6 +44,7 @@ type lease struct {
 	askingAuth, carrying chan struct{}
 	// unanswered counts the keep-alives since the last one that is known to have renewed the lease.
 	unanswered atomic.Int64
+	rounds     rounds
 
 	mu          sync.Mutex
 	closed      bool

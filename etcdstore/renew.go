@@ -81,17 +81,19 @@ func (l *lease) beginRenewal() renewal {
 // says that etcd did not know an extra carrier, whose claims must then be moved if they are still there.
 func (l *lease) keepAlive(ctx context.Context, r renewal) (lacking bool, term uint64, _ error) {
 	s := l.store
+	bounded, cancel := l.rounds.join(ctx)
+	defer cancel()
 	var extras errgroup.Group
 	var unknown []clientv3.LeaseID
 	if len(r.extra) > 0 {
 		extras.Go(func() (err error) {
-			unknown, err = s.keepAliveAll(ctx, r.extra, l.ttl)
+			unknown, err = s.keepAliveAll(bounded, r.extra, l.ttl)
 			return err
 		})
 	}
 	sent := time.Now()
 	l.unanswered.Add(1)
-	err := s.keepAlive(ctx, r.first.id, l.ttl)
+	err := s.keepAlive(bounded, r.first.id, l.ttl)
 	firstUnknown := errors.Is(err, rpctypes.ErrLeaseNotFound)
 	prompt := err == nil && time.Since(sent) < firstHedge && l.unanswered.CompareAndSwap(1, 0)
 	if extraErr := extras.Wait(); err == nil || firstUnknown {
@@ -100,6 +102,7 @@ func (l *lease) keepAlive(ctx context.Context, r renewal) (lacking bool, term ui
 	if err != nil {
 		return false, 0, s.explain(err)
 	}
+	l.rounds.answered(time.Since(sent))
 
 	var confirming errgroup.Group
 	if !prompt && !firstUnknown {

@@ -41,9 +41,11 @@ type Client struct {
 	latches   map[latchKey]*latchWatch
 	throttles throttles
 	// running counts the claims that are held and whose Release has not returned.
-	running       int
-	tasks         int
+	running int
+	tasks   int
+	// grantFailures counts the grants that have failed in a row, and grantErr is the last one's error.
 	grantFailures int
+	grantErr      error
 	// progress is closed when one of the counts falls. It is nil unless someone waits for that.
 	progress chan struct{}
 }

@@ -78,11 +78,16 @@ func (c *Client) awaitGrant(ctx context.Context, terms leaseTerms) error {
 		timeout := attemptTimeout(c.grantFailures)
 		c.spawn(func() { l.run(timeout) })
 	}
+	earlier := c.grantErr
 	c.mu.Unlock()
 	select {
 	case <-l.ready:
 		return l.grantErr
 	case <-ctx.Done():
+		// The grant before this one can say why there is no answer.
+		if earlier != nil && !errors.Is(earlier, store.ErrRefused) {
+			return earlier
+		}
 		return ctx.Err()
 	}
 }
@@ -118,12 +123,12 @@ func (l *lease) granted(remote store.Lease, sent time.Time, err error) {
 			// A lease that ended while it was being set up is a failure like any other.
 			err = errSlowGrant
 		}
-		l.grantErr = err
+		l.grantErr, c.grantErr = err, err
 		c.grantFailures++
 		l.deactivate()
 		return
 	}
-	c.grantFailures = 0
+	c.grantFailures, c.grantErr = 0, nil
 	l.expiry = time.AfterFunc(time.Until(l.deadline), func() {
 		c.mu.Lock()
 		defer c.mu.Unlock()

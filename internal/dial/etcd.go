@@ -17,8 +17,13 @@ import (
 	"google.golang.org/grpc/status"
 )
 
-// maxReconnectDelay replaces gRPC's two minutes, so that a client is back soon after etcd is.
-const maxReconnectDelay = 2 * time.Second
+const (
+	// maxReconnectDelay replaces gRPC's two minutes, so that a client is back soon after etcd is.
+	maxReconnectDelay = 2 * time.Second
+	// pingAfter is the least that gRPC allows.
+	pingAfter    = 10 * time.Second
+	pingPatience = 5 * time.Second
+)
 
 // Etcd returns a client that has had an answer within cfg.DialTimeout, or says why not.
 func Etcd(ctx context.Context, cfg *clientv3.Config) (*clientv3.Client, error) {
@@ -36,6 +41,8 @@ func Etcd(ctx context.Context, cfg *clientv3.Config) (*clientv3.Client, error) {
 	reconnect := backoff.DefaultConfig
 	reconnect.MaxDelay = maxReconnectDelay
 	cfg.Logger = zap.NewNop()
+	// Without pings, a connection that has gone silent is used until TCP gives up, minutes later.
+	cfg.DialKeepAliveTime, cfg.DialKeepAliveTimeout = pingAfter, pingPatience
 	cfg.DialOptions = []grpc.DialOption{
 		grpc.WithChainUnaryInterceptor(remember),
 		grpc.WithConnectParams(grpc.ConnectParams{Backoff: reconnect, MinConnectTimeout: cfg.DialTimeout}),
