@@ -14,7 +14,6 @@ import (
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
-	"github.com/coco/coco/internal/embedded"
 	"github.com/coco/coco/internal/testenv"
 	"github.com/coco/coco/internal/testenv/process"
 )
@@ -22,9 +21,10 @@ import (
 // Cluster must be stopped.
 type Cluster struct {
 	Members []*Member
-	// Admin is connected to every member.
-	Admin *clientv3.Client
-	dir   string
+	// Admin is connected to every member. It is root once auth is on.
+	Admin     *clientv3.Client
+	adminUser string
+	dir       string
 }
 
 // Member is one of a cluster's processes.
@@ -95,7 +95,7 @@ func start(size int, command func(memberSpec) *exec.Cmd) (_ *Cluster, err error)
 			return nil, err
 		}
 	}
-	if c.Admin, err = embedded.Connect(c.Endpoints()...); err != nil {
+	if c.Admin, err = Connect("", c.Endpoints()...); err != nil {
 		return nil, err
 	}
 	_, err = c.Leader()
@@ -113,13 +113,13 @@ func (c *Cluster) Endpoints() (endpoints []string) {
 // Leader waits until every member serves and all agree on a leader.
 func (c *Cluster) Leader() (leader *Member, err error) {
 	if late := testenv.Await("etcd's leader", func() bool {
+		// The admin's own reconnect back-off would outlast the outage.
+		defer c.Admin.ActiveConnection().ResetConnectBackoff()
 		leader, err = c.agreedLeader()
 		return err == nil
 	}); late != nil {
 		return nil, fmt.Errorf("%w: %w", late, err)
 	}
-	// The admin's own reconnect back-off would outlast the outage.
-	c.Admin.ActiveConnection().ResetConnectBackoff()
 	return leader, nil
 }
 
@@ -144,7 +144,7 @@ func (c *Cluster) agreedLeader() (*Member, error) {
 
 // Compact drops all history, and returns when the first member has freed the space.
 func (c *Cluster) Compact(ctx context.Context) error {
-	first, err := embedded.Connect(c.Endpoints()[0])
+	first, err := Connect(c.adminUser, c.Endpoints()[0])
 	if err != nil {
 		return err
 	}

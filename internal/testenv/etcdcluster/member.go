@@ -9,6 +9,8 @@ import (
 
 	"go.etcd.io/etcd/server/v3/embed"
 	"go.uber.org/zap"
+
+	"github.com/coco/coco/internal/testenv/secureetcd"
 )
 
 // memberVariable holds a memberSpec as JSON.
@@ -26,7 +28,7 @@ const (
 )
 
 // ServeIfMember returns at once unless [Start] ran this program. Then it is an etcd with default
-// settings, until its input closes.
+// settings, but for cheap password checks, until its input closes.
 func ServeIfMember() {
 	var spec memberSpec
 	if json.Unmarshal([]byte(os.Getenv(memberVariable)), &spec) != nil {
@@ -39,6 +41,7 @@ func ServeIfMember() {
 	cfg.AdvertiseClientUrls, cfg.AdvertisePeerUrls = cfg.ListenClientUrls, cfg.ListenPeerUrls
 	cfg.ZapLoggerBuilder = embed.NewZapLoggerBuilder(zap.NewNop())
 	cfg.EnablePprof, cfg.UnsafeNoFsync = true, !spec.Sync
+	cfg.BcryptCost = secureetcd.BcryptCost
 	etcd, err := embed.StartEtcd(cfg)
 	if err != nil {
 		log.Fatal(err)

@@ -1,9 +1,10 @@
-// Package proxy is a TCP link on loopback that tests can break.
+// Package proxy is a TCP link on loopback that tests and benchmarks can slow down or break.
 package proxy
 
 import (
 	"net"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 )
@@ -14,7 +15,7 @@ type Fault struct {
 	HoldRequests, HoldReplies bool
 	// Refuse closes each new connection at once.
 	Refuse bool
-	// Delay is added in each direction.
+	// Delay is added in each direction. It does not limit how much may be in flight.
 	Delay time.Duration
 }
 
@@ -24,9 +25,11 @@ var Silent = Fault{HoldRequests: true, HoldReplies: true}
 // Proxy forwards connections to one server.
 type Proxy struct {
 	// Address is where clients connect.
-	Address string
-	target  string
-	pumps   sync.WaitGroup
+	Address  string
+	target   string
+	listener net.Listener
+	traffic  atomic.Int64
+	pumps    sync.WaitGroup
 
 	mu      sync.Mutex
 	changed sync.Cond
@@ -38,28 +41,43 @@ type Proxy struct {
 // Start forwards to target until the test ends.
 func Start(tb testing.TB, target string) *Proxy {
 	tb.Helper()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	p, err := Listen(target)
 	if err != nil {
 		tb.Fatal(err)
 	}
-	p := &Proxy{Address: listener.Addr().String(), target: target, conns: map[net.Conn]struct{}{}}
+	tb.Cleanup(p.Close)
+	return p
+}
+
+// Listen forwards to target until [Proxy.Close].
+func Listen(target string) (*Proxy, error) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return nil, err
+	}
+	p := &Proxy{Address: listener.Addr().String(), target: target, listener: listener, conns: map[net.Conn]struct{}{}}
 	p.changed.L = &p.mu
 	p.pumps.Go(func() {
 		for client, err := listener.Accept(); err == nil; client, err = listener.Accept() {
 			p.pumps.Go(func() { p.serve(client) })
 		}
 	})
-	tb.Cleanup(func() {
-		_ = listener.Close()
-		p.mu.Lock()
-		p.closed = true
-		p.mu.Unlock()
-		p.Reset()
-		p.Set(Fault{})
-		p.pumps.Wait()
-	})
-	return p
+	return p, nil
 }
+
+// Close ends every connection, and returns when the proxy has no goroutine left.
+func (p *Proxy) Close() {
+	_ = p.listener.Close()
+	p.mu.Lock()
+	p.closed = true
+	p.mu.Unlock()
+	p.Reset()
+	p.Set(Fault{})
+	p.pumps.Wait()
+}
+
+// Traffic is how many bytes the proxy has received so far, from both sides.
+func (p *Proxy) Traffic() int64 { return p.traffic.Load() }
 
 // Set applies to open connections and to later ones.
 func (p *Proxy) Set(f Fault) {
@@ -99,37 +117,4 @@ func (p *Proxy) serve(client net.Conn) {
 	defer p.mu.Unlock()
 	delete(p.conns, client)
 	delete(p.conns, server)
-}
-
-type chunk struct {
-	bytes []byte
-	read  time.Time
-}
-
-// pump passes on from's bytes and then its end. It calls held with mu locked.
-func (p *Proxy) pump(from, to net.Conn, held func() bool) {
-	chunks := make(chan chunk, 1024)
-	p.pumps.Go(func() {
-		defer close(chunks)
-		for buffer := make([]byte, 32<<10); ; {
-			n, err := from.Read(buffer)
-			chunks <- chunk{append([]byte(nil), buffer[:n]...), time.Now()}
-			if err != nil {
-				return
-			}
-		}
-	})
-	defer to.Close()
-	for c := range chunks {
-		p.mu.Lock()
-		for held() {
-			p.changed.Wait()
-		}
-		due := c.read.Add(p.fault.Delay)
-		p.mu.Unlock()
-		time.Sleep(time.Until(due))
-		if _, err := to.Write(c.bytes); err != nil {
-			_ = from.Close()
-		}
-	}
 }

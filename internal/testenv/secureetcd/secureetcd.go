@@ -3,6 +3,7 @@ package secureetcd
 
 import (
 	"cmp"
+	"context"
 	"net/url"
 	"testing"
 
@@ -15,13 +16,17 @@ import (
 	"github.com/coco/coco/internal/testenv"
 )
 
-// The users, who all have the same Password. Writer and Reader have rights under one prefix only.
+// The users, who all have the same Password. Writer and Reader have rights under given prefixes only.
 const (
 	Root     = "root"
 	Writer   = "writer"
 	Reader   = "reader"
 	Password = "s3cret-word"
 )
+
+// BcryptCost is the least that etcd allows. A client's password is hashed again for each stream that
+// it opens, which takes about 60 ms at the default cost.
+const BcryptCost = 4
 
 // Server runs until its test ends.
 type Server struct {
@@ -37,26 +42,36 @@ func Start(tb testing.TB, prefix string, configure ...func(*embed.Config)) *Serv
 	etcd, err := embedded.Start(tb.TempDir(), append(configure, func(cfg *embed.Config) {
 		cfg.ListenClientUrls = []url.URL{{Scheme: "https", Host: "127.0.0.1:0"}}
 		cfg.ClientTLSInfo = s.tls()
-		cfg.BcryptCost = 4
+		cfg.BcryptCost = BcryptCost
 	})...)
 	testenv.Check(tb, err)
 	tb.Cleanup(etcd.Stop)
 	s.Endpoint = "https://" + etcd.Endpoint()
 
-	admin, ctx := s.Connect(tb, ""), tb.Context()
+	testenv.Check(tb, EnableAuth(tb.Context(), s.Connect(tb, ""), prefix))
+	return s
+}
+
+// EnableAuth adds the users to any etcd, limits Writer and Reader to the prefixes, and turns auth on.
+func EnableAuth(ctx context.Context, admin *clientv3.Client, prefixes ...string) error {
 	for user, right := range map[string]clientv3.PermissionType{
 		Root: clientv3.PermissionType(clientv3.PermReadWrite), Writer: clientv3.PermissionType(clientv3.PermReadWrite),
 		Reader: clientv3.PermissionType(clientv3.PermRead),
 	} {
 		_, errUser := admin.UserAdd(ctx, user, Password)
 		_, errRole := admin.RoleAdd(ctx, user)
-		_, errRight := admin.RoleGrantPermission(ctx, user, prefix, clientv3.GetPrefixRangeEnd(prefix), right)
 		_, errGrant := admin.UserGrantRole(ctx, user, user)
-		testenv.Check(tb, cmp.Or(errUser, errRole, errRight, errGrant))
+		if err := cmp.Or(errUser, errRole, errGrant); err != nil {
+			return err
+		}
+		for _, prefix := range prefixes {
+			if _, err := admin.RoleGrantPermission(ctx, user, prefix, clientv3.GetPrefixRangeEnd(prefix), right); err != nil {
+				return err
+			}
+		}
 	}
-	_, err = admin.AuthEnable(ctx)
-	testenv.Check(tb, err)
-	return s
+	_, err := admin.AuthEnable(ctx)
+	return err
 }
 
 func (s *Server) tls() transport.TLSInfo {
