@@ -16,6 +16,7 @@ import (
 
 func TestMain(m *testing.M) {
 	etcdcluster.ServeIfMember()
+	serveIfRelay()
 	os.Exit(m.Run())
 }
 
@@ -24,12 +25,13 @@ func TestEverySuiteRuns(t *testing.T) {
 	for name, suite := range suites {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			if name == "redis" {
+			if strings.HasPrefix(name, "redis") || slices.Contains([]string{"names", "bursts", "leaks"}, name) {
 				testenv.Program(t, "redis-server", "redis-server")
 			}
 			var out strings.Builder
-			p := plan{out: &out, rows: regexp.MustCompile(""), rounds: 1, round: time.Millisecond, shrink: 1000}
-			if strings.HasPrefix(name, "etcd-") {
+			p := plan{out: &out, rows: regexp.MustCompile(""), rounds: 1, round: time.Millisecond, shrink: 1000, limit: testenv.Patience}
+			// These differ from the plain suite only in their setting.
+			if strings.Contains(name, "-") {
 				p.rows = regexp.MustCompile("^(1 x 1|2 x 1.*)$")
 			}
 			if err := suite(t.Context(), p); err != nil {

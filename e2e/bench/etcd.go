@@ -25,15 +25,40 @@ var etcdShapes = []shape{
 	{clients: 1, goroutines: 64, keys: oneKey},
 }
 
-func compareOnEtcd(ctx context.Context, p plan, members int, section time.Duration) error {
-	c, err := startCluster(members)
+// etcdSuite is Coco beside concurrency.Mutex, in each of the shapes.
+type etcdSuite struct {
+	members int
+	// section is how long the lock is held.
+	section time.Duration
+	// roundTrip is what a relay adds. If it is zero, there is no relay.
+	roundTrip time.Duration
+	role      bool
+}
+
+func (e etcdSuite) run(ctx context.Context, p plan) error {
+	var done cleanups
+	defer done.close()
+	c, err := startCluster(e.members)
 	if err != nil {
 		return err
 	}
-	defer c.Stop()
+	done.add(c.Stop)
+	if e.role {
+		if err := c.useRole(ctx); err != nil {
+			return err
+		}
+	}
+	if e.roundTrip > 0 {
+		link, err := startRelay(c.address(), e.roundTrip, &done)
+		if err != nil {
+			return err
+		}
+		c = c.at(link.address)
+	}
+	p = p.pacedFor(e.roundTrip)
 	p.pairHead()
 	for _, s := range etcdShapes {
-		s.section = section
+		s.section, s.roundTrip = e.section, e.roundTrip
 		if err := p.pairRow(ctx, c, s.String(), s, cocoOn(c.newClient, lockCycle), c.peer(mutexCycle)); err != nil {
 			return err
 		}
@@ -78,8 +103,8 @@ func newClientOn(connection *clientv3.Client, done *cleanups, opts ...etcdstore.
 	return newClientOf(st, done)
 }
 
-func newClientOf(st store.Store, done *cleanups) (*sdk.Client, error) {
-	client, err := sdk.New(st)
+func newClientOf(st store.Store, done *cleanups, opts ...sdk.Option) (*sdk.Client, error) {
+	client, err := sdk.New(st, opts...)
 	if err == nil {
 		done.add(func() { _ = client.Close() })
 	}
@@ -112,21 +137,36 @@ func (c *cluster) peer(cycleOf func(*concurrency.Session) cycle) contender {
 			return nil, err
 		}
 		cycles := make([]cycle, goroutines)
-		for i := range cycles {
-			session, err := concurrency.NewSession(connection)
-			if err != nil {
-				return nil, err
-			}
-			done.add(func() { _ = session.Close() })
+		return cycles, openInParallel(goroutines, done, func(i int, done *cleanups) error {
+			session, err := newSession(connection, done)
 			cycles[i] = cycleOf(session)
-		}
-		return cycles, nil
+			return err
+		})
 	}}
+}
+
+func newSession(connection *clientv3.Client, done *cleanups) (*concurrency.Session, error) {
+	session, err := concurrency.NewSession(connection)
+	if err == nil {
+		done.add(func() { _ = session.Close() })
+	}
+	return session, err
+}
+
+// sharedMutexCycle has one session for all its callers. That is the peer's best for thousands of
+// them, but it excludes nobody, so no two may use one name.
+func (c *cluster) sharedMutexCycle(done *cleanups) (cycle, error) {
+	connection, err := c.connect(done)
+	if err != nil {
+		return nil, err
+	}
+	session, err := newSession(connection, done)
+	return mutexCycle(session), err
 }
 
 func mutexCycle(session *concurrency.Session) cycle {
 	return func(ctx context.Context, name string, inside func()) error {
-		mutex := concurrency.NewMutex(session, "/peer/"+name)
+		mutex := concurrency.NewMutex(session, peerPrefix+name)
 		if err := mutex.Lock(ctx); err != nil {
 			return err
 		}

@@ -29,6 +29,7 @@ func timeFeatures(ctx context.Context, p plan) error {
 	}
 	defer c.Stop()
 
+	p = p.paced(5, time.Second)
 	p.pairHead()
 	for _, pair := range []struct {
 		name   string
@@ -102,7 +103,7 @@ func leadCycle(client *sdk.Client) cycle {
 
 func campaignCycle(session *concurrency.Session) cycle {
 	return func(ctx context.Context, name string, inside func()) error {
-		election := concurrency.NewElection(session, "/peer/"+name)
+		election := concurrency.NewElection(session, peerPrefix+name)
 		if err := election.Campaign(ctx, "pod-a:8080"); err != nil {
 			return err
 		}
@@ -119,7 +120,7 @@ func doCycle(client *sdk.Client) cycle {
 
 func tryLockCycle(session *concurrency.Session) cycle {
 	return func(ctx context.Context, name string, inside func()) error {
-		mutex := concurrency.NewMutex(session, "/peer/"+name)
+		mutex := concurrency.NewMutex(session, peerPrefix+name)
 		if err := mutex.TryLock(ctx); err != nil {
 			return err
 		}

@@ -35,6 +35,7 @@ func timeGrowth(ctx context.Context, p plan) error {
 		return err
 	}
 	defer c.Stop()
+	p = p.paced(5, time.Second)
 	p.tableHead("case", "size", "result")
 	for _, growth := range []struct {
 		name string
@@ -103,17 +104,6 @@ func heapBytes() float64 {
 
 func each(d time.Duration, n int) string { return figure(d.Seconds()*1e6/float64(n)) + " µs" }
 
-// awaitClaims waits until the resources of a kind have this many claims in all.
-func (t *trial) awaitClaims(ctx context.Context, kind string, claims int) error {
-	for {
-		resp, err := t.cluster.Admin.Get(ctx, etcdstore.DefaultPrefix+"@/queue/"+kind+"/", clientv3.WithPrefix(), clientv3.WithCountOnly())
-		if err != nil || resp.Count == int64(claims) {
-			return err
-		}
-		time.Sleep(5 * time.Millisecond)
-	}
-}
-
 type keepAliveCounter struct {
 	clientv3.Lease
 	sent atomic.Int64
@@ -145,11 +135,10 @@ func (t *trial) holdMany(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	heap, sent, holding := heapBytes()-before, keepAlives.sent.Load(), 3*defaultLease/time.Duration(t.shrink)
+	heap, sent, holding := heapBytes()-before, keepAlives.sent.Load(), t.timed(3*defaultLease)
 	time.Sleep(holding)
 	sent = keepAlives.sent.Load() - sent
-	// Release fails for a hold that was lost.
-	releasing, err := spread(t.size, 256, func(i int) error { return holds[i].Release() })
+	releasing, err := releaseAll(holds)
 	return fmt.Sprintf("none lost; %d keep-alives in %v; each takes %s bytes of heap, %s to acquire and %s to release",
 		sent, holding, figure(heap/float64(t.size)), each(acquiring, t.size), each(releasing, t.size)), err
 }
@@ -181,14 +170,14 @@ func (t *trial) drainWaiters(ctx context.Context) (string, error) {
 			return hold.Release()
 		})
 	}()
-	if err := t.awaitClaims(ctx, "lock", t.size+1); err != nil {
+	if err := t.cluster.awaitClaims(ctx, "lock", t.size+1); err != nil {
 		return "", err
 	}
 	queuing, heap := time.Since(began), heapBytes()-before
 
 	began = time.Now()
 	quit()
-	if err := t.awaitClaims(ctx, "lock", t.size+1-quitters); err != nil {
+	if err := t.cluster.awaitClaims(ctx, "lock", t.size+1-quitters); err != nil {
 		return "", err
 	}
 	cancelling := time.Since(began)
@@ -239,7 +228,7 @@ func (t *trial) countDown(ctx context.Context) (string, error) {
 			return errors.New("the latch opened early")
 		})
 	}()
-	if err := t.awaitClaims(ctx, "latch", waiters); err != nil {
+	if err := t.cluster.awaitClaims(ctx, "latch", waiters); err != nil {
 		return "", err
 	}
 	took, err := spread(t.size, 100, func(i int) error {
@@ -289,7 +278,7 @@ func (t *trial) useManyNames(ctx context.Context) (string, error) {
 		return inParallel(2, func(int) error { return cycle(ctx, name, func() {}) })
 	}
 	settled := func() (heap float64, goroutines int) {
-		time.Sleep(5 * time.Second / time.Duration(t.shrink))
+		time.Sleep(t.timed(5 * time.Second))
 		return heapBytes(), runtime.NumGoroutine()
 	}
 	if _, err := spread(min(t.size, 1000), 256, use); err != nil {

@@ -28,6 +28,8 @@ type shape struct {
 	keys                keying
 	// section is how long the lock is held.
 	section time.Duration
+	// roundTrip is the latency that has been added to the network.
+	roundTrip time.Duration
 }
 
 func (s shape) String() string {
@@ -37,8 +39,20 @@ func (s shape) String() string {
 	return fmt.Sprintf("%d x %d, %s", s.clients, s.goroutines, s.keys)
 }
 
+// warmUp is a load that opens every connection and lease before the clock runs. It leaves out the
+// queue if one lap of that would take seconds.
+func (s shape) warmUp() shape {
+	if s.keys == oneKey && time.Duration(s.clients*s.goroutines)*s.roundTrip > time.Second {
+		s.keys = ownKeys
+	}
+	return s
+}
+
 // cycle locks name, calls inside and unlocks.
 type cycle func(ctx context.Context, name string, inside func()) error
+
+// open runs the cycle once, so that its connection and its lease are there before the clock runs.
+func (c cycle) open(ctx context.Context) error { return c(ctx, freshName("first"), func() {}) }
 
 // contender is one library. connect makes one client, with a connection of its own, and returns a
 // cycle for each of its goroutines.
@@ -72,15 +86,15 @@ func compare(ctx context.Context, p plan, on server, s shape, contenders ...cont
 	defer done.close()
 	cycles := make([][]cycle, len(contenders))
 	for i, c := range contenders {
-		for range s.clients {
-			ofClient, err := c.connect(&done, s.goroutines)
-			if err != nil {
-				return nil, fmt.Errorf("%s: %w", c.name, err)
-			}
-			cycles[i] = append(cycles[i], ofClient...)
+		ofClients := make([][]cycle, s.clients)
+		err := openInParallel(s.clients, &done, func(client int, done *cleanups) (err error) {
+			ofClients[client], err = c.connect(done, s.goroutines)
+			return err
+		})
+		if cycles[i] = slices.Concat(ofClients...); err == nil {
+			_, err = load(ctx, s.warmUp(), cycles[i], 0)
 		}
-		// This opens every connection and lease before the clock runs.
-		if _, err := load(ctx, s, cycles[i], 0); err != nil {
+		if err != nil {
 			return nil, fmt.Errorf("%s: %w", c.name, err)
 		}
 	}
@@ -184,14 +198,32 @@ func inParallel(n int, do func(i int) error) error {
 	return cmp.Or(errs...)
 }
 
+// openInParallel opens n things at once, and has them closed at once too. One after the other, they
+// would take longer than the measurement on a slow link.
+func openInParallel(n int, done *cleanups, open func(i int, done *cleanups) error) error {
+	own := make([]cleanups, n)
+	done.add(func() {
+		_ = inParallel(n, func(i int) error {
+			own[i].close()
+			return nil
+		})
+	})
+	return inParallel(n, func(i int) error { return open(i, &own[i]) })
+}
+
+// middle sorts the values, and returns their median.
+func middle[T cmp.Ordered](values []T) T {
+	slices.Sort(values)
+	return values[len(values)/2]
+}
+
 func median(rounds []result) result {
 	of := func(field func(result) float64) float64 {
 		values := make([]float64, len(rounds))
 		for i, r := range rounds {
 			values[i] = field(r)
 		}
-		slices.Sort(values)
-		return values[len(values)/2]
+		return middle(values)
 	}
 	return result{
 		of(func(r result) float64 { return r.rate }),

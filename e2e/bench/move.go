@@ -30,6 +30,11 @@ func (m *moveTimer) Revoke(ctx context.Context, id clientv3.LeaseID) (*clientv3.
 	return m.Lease.Revoke(ctx, id)
 }
 
+// promptRenewals is the default, except in a shrunken run, which need not wait ten seconds for a renewal.
+func (p plan) promptRenewals() sdk.Option {
+	return sdk.WithWatchdogInterval(max(p.timed(renewalInterval), time.Second))
+}
+
 func (t *trial) holdThroughRestart(ctx context.Context) (string, error) {
 	connection, err := t.cluster.connect(&t.connections)
 	if err != nil {
@@ -41,26 +46,16 @@ func (t *trial) holdThroughRestart(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	holds := make([]*sdk.Hold, t.size)
-	// A shrunken run need not wait ten seconds for its renewal.
-	renewals := sdk.WithWatchdogInterval(max(defaultLease/3/time.Duration(t.shrink), time.Second))
-	if _, err := spread(t.size, 256, func(i int) (err error) {
-		holds[i], err = client.Lock(freshName("held"), renewals).Acquire(ctx)
-		return err
-	}); err != nil {
-		return "", err
+	holds, _, err := takeMany(ctx, client, t.size, t.promptRenewals())
+	if err == nil {
+		err = t.cluster.restart()
 	}
-	t.cluster.Members[0].Kill()
-	if err := t.cluster.Members[0].Start(); err != nil {
-		return "", err
-	}
-	if _, err := t.cluster.Leader(); err != nil {
+	if err != nil {
 		return "", err
 	}
 	select {
 	case took := <-move.took:
-		// Release fails for a hold that was lost.
-		_, err = spread(t.size, 256, func(i int) error { return holds[i].Release() })
+		_, err = releaseAll(holds)
 		return fmt.Sprintf("none lost; moved to a new etcd lease in %s ms", figure(milliseconds(took))), err
 	case <-holds[0].Context().Done():
 		return "", context.Cause(holds[0].Context())

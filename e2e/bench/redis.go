@@ -22,7 +22,8 @@ import (
 const (
 	// peerRetry is how often the peers that poll try again.
 	peerRetry = 5 * time.Millisecond
-	// missedWakeUp is when rueidislock is asked again. Now and then it goes on waiting for a free lock.
+	// missedWakeUp is when rueidislock is asked again, with ten round trips more on a slow link.
+	// Now and then it goes on waiting for a free lock.
 	missedWakeUp = 300 * time.Millisecond
 )
 
@@ -33,7 +34,32 @@ var redisShapes = []shape{
 	{clients: 4, goroutines: 16, keys: oneKey},
 }
 
-type redisServer struct{ *redisserver.Server }
+// redisServer is Redis in a process of its own, and the way that clients reach it.
+type redisServer struct {
+	*redisserver.Server
+	endpoint string
+	// roundTrip is what the endpoint adds.
+	roundTrip time.Duration
+}
+
+func startRedis(done *cleanups) (redisServer, error) {
+	started, err := redisserver.Launch(redisserver.Unsaved)
+	if err != nil {
+		return redisServer{}, err
+	}
+	done.add(started.Stop)
+	return redisServer{Server: started, endpoint: started.Address}, nil
+}
+
+func (s redisServer) address() string { return s.endpoint }
+
+func (s redisServer) probe(ctx context.Context) error { return s.Admin.Ping(ctx).Err() }
+
+// requests includes the commands within scripts.
+func (s redisServer) requests(ctx context.Context) (float64, error) {
+	total, err := s.usage(ctx)
+	return total.requests, err
+}
 
 func (redisServer) Compact(context.Context) error { return nil }
 
@@ -46,13 +72,24 @@ func (s redisServer) usage(ctx context.Context) (usage, error) {
 	return usage{requests: commands}, err
 }
 
-func compareOnRedis(ctx context.Context, p plan) error {
-	started, err := redisserver.Launch(redisserver.Unsaved)
+// redisSuite is Coco beside its peers, in each of the shapes. If roundTrip is zero, there is no relay.
+type redisSuite struct{ roundTrip time.Duration }
+
+func (r redisSuite) run(ctx context.Context, p plan) error {
+	var done cleanups
+	defer done.close()
+	s, err := startRedis(&done)
 	if err != nil {
 		return err
 	}
-	defer started.Stop()
-	s := redisServer{started}
+	if r.roundTrip > 0 {
+		link, err := startRelay(s.address(), r.roundTrip, &done)
+		if err != nil {
+			return err
+		}
+		s.endpoint, s.roundTrip = link.address, r.roundTrip
+	}
+	p = p.pacedFor(r.roundTrip)
 	contenders := []contender{
 		cocoOn(s.newClient, lockCycle), s.peer("redislock", s.redislockCycle), s.peer("redsync", s.redsyncCycle), s.peer("rueidislock", s.rueidislockCycle),
 	}
@@ -61,6 +98,7 @@ func compareOnRedis(ctx context.Context, p plan) error {
 		if !p.rows.MatchString(load.String()) {
 			continue
 		}
+		load.roundTrip = r.roundTrip
 		results, err := compare(ctx, p, s, load, contenders...)
 		if err != nil {
 			return err
@@ -74,14 +112,19 @@ func compareOnRedis(ctx context.Context, p plan) error {
 }
 
 func (s redisServer) connect(done *cleanups) *redis.Client {
-	client := redis.NewClient(&redis.Options{Addr: s.Address})
+	client := redis.NewClient(&redis.Options{Addr: s.endpoint})
 	done.add(func() { _ = client.Close() })
 	return client
 }
 
-// newClient has default options, but for the wait that follows the server's start.
+// openStore has default options, but for the wait that follows the server's start.
+func (s redisServer) openStore(address string, done *cleanups) (inspectableStore, error) {
+	s.endpoint = address
+	return redisstore.New(s.connect(done), redisstore.WithoutRestartWait())
+}
+
 func (s redisServer) newClient(done *cleanups) (*sdk.Client, error) {
-	st, err := redisstore.New(s.connect(done), redisstore.WithoutRestartWait())
+	st, err := s.openStore(s.endpoint, done)
 	if err != nil {
 		return nil, err
 	}
@@ -120,18 +163,40 @@ func (s redisServer) redsyncCycle(done *cleanups) (cycle, error) {
 	}, nil
 }
 
-func (s redisServer) rueidislockCycle(done *cleanups) (cycle, error) {
+func newRueidisLocker(address string, done *cleanups) (rueidislock.Locker, error) {
 	locker, err := rueidislock.NewLocker(rueidislock.LockerOption{
-		ClientOption: rueidis.ClientOption{InitAddress: []string{s.Address}}, KeyMajority: 1, KeyValidity: defaultLease,
+		ClientOption: rueidis.ClientOption{InitAddress: []string{address}}, KeyMajority: 1, KeyValidity: defaultLease,
+		// By default it gives up on each request after 20 ms, which is less than a slow link needs.
+		TryNextAfter: defaultLease / 2,
 	})
+	if err == nil {
+		done.add(locker.Close)
+	}
+	return locker, err
+}
+
+// rueidisTryCycle makes one attempt.
+func rueidisTryCycle(address string, done *cleanups) (cycle, error) {
+	locker, err := newRueidisLocker(address, done)
+	return func(ctx context.Context, name string, inside func()) error {
+		_, release, err := locker.TryWithContext(ctx, name)
+		if err == nil {
+			inside()
+			release()
+		}
+		return err
+	}, err
+}
+
+func (s redisServer) rueidislockCycle(done *cleanups) (cycle, error) {
+	locker, err := newRueidisLocker(s.endpoint, done)
 	if err != nil {
 		return nil, err
 	}
-	done.add(locker.Close)
 	return func(ctx context.Context, name string, inside func()) error {
 		for ctx.Err() == nil {
 			attempt, cancel := context.WithCancel(ctx)
-			impatience := time.AfterFunc(missedWakeUp, cancel)
+			impatience := time.AfterFunc(missedWakeUp+10*s.roundTrip, cancel)
 			_, release, err := locker.WithContext(attempt, name)
 			inTime := impatience.Stop()
 			if err == nil {
