@@ -82,7 +82,7 @@ func (o *outcome) count(entered bool, err error) {
 }
 
 // besidePeer reports the median of three bursts for each, which they take in turns.
-func (b burst) besidePeer(s *scene, ctx context.Context) (string, error) {
+func (b burst) besidePeer(ctx context.Context, s *scene) (string, error) {
 	client, link, err := s.distantClient(burstRoundTrip)
 	if err != nil {
 		return "", err
@@ -114,7 +114,7 @@ func (b burst) besidePeer(s *scene, ctx context.Context) (string, error) {
 
 // overload runs the burst at one, three and ten times its size, while the client holds one more lock
 // throughout. The peak is the best rate of the three.
-func (b burst) overload(s *scene, ctx context.Context) (string, error) {
+func (b burst) overload(ctx context.Context, s *scene) (string, error) {
 	client, _, err := s.distantClient(burstRoundTrip)
 	if err != nil {
 		return "", err

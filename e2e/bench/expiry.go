@@ -35,7 +35,7 @@ func createLatch(ctx context.Context, client *sdk.Client, life time.Duration) er
 	return err
 }
 
-func (r records) run(s *scene, ctx context.Context) (string, error) {
+func (r records) run(ctx context.Context, s *scene) (string, error) {
 	client, err := s.clientAt(s.address())
 	if err != nil {
 		return "", err

@@ -14,17 +14,17 @@ import (
 // timeLeaks looks for costs that grow with something that a program does not think of as load.
 func timeLeaks(ctx context.Context, p plan) error {
 	return p.play(ctx,
-		scenario{"etcd: 2000 lease lengths", (*scene).onEtcd, (*scene).varyLeases},
-		scenario{"etcd: an inspection after 10000 crashed clients", (*scene).onEtcd, (*scene).inspectAfterCrashes},
-		scenario{"Redis: 2000 lease lengths", (*scene).onRedis, (*scene).varyLeases},
-		scenario{"Redis: an inspection after 10000 crashed clients", (*scene).onRedis, (*scene).inspectAfterCrashes},
-		scenario{"Redis: a dead client with 100000 locks", (*scene).onRedis, func(s *scene, ctx context.Context) (string, error) {
+		scenario{"etcd: 2000 lease lengths", (*scene).onEtcd, varyLeases},
+		scenario{"etcd: an inspection after 10000 crashed clients", (*scene).onEtcd, inspectAfterCrashes},
+		scenario{"Redis: 2000 lease lengths", (*scene).onRedis, varyLeases},
+		scenario{"Redis: an inspection after 10000 crashed clients", (*scene).onRedis, inspectAfterCrashes},
+		scenario{"Redis: a dead client with 100000 locks", (*scene).onRedis, func(ctx context.Context, s *scene) (string, error) {
 			return s.outliveDeadClient(ctx, s.sized(100_000))
 		}})
 }
 
 // varyLeases holds locks whose lease lengths are a nanosecond apart, as lengths worked out from a deadline are.
-func (s *scene) varyLeases(ctx context.Context) (string, error) {
+func varyLeases(ctx context.Context, s *scene) (string, error) {
 	client, err := s.clientAt(s.address())
 	if err == nil {
 		err = client.Ping(ctx)
@@ -48,7 +48,7 @@ func (s *scene) varyLeases(ctx context.Context) (string, error) {
 
 // inspectAfterCrashes counts the requests that `cocotop ls` needs. The crashed clients are leases with
 // one claim each, which are never renewed.
-func (s *scene) inspectAfterCrashes(ctx context.Context) (string, error) {
+func inspectAfterCrashes(ctx context.Context, s *scene) (string, error) {
 	st, err := s.openStore(s.address(), &s.done)
 	if err != nil {
 		return "", err

@@ -1,8 +1,10 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -10,24 +12,44 @@ import (
 	"github.com/coco/coco/sdk"
 )
 
-// moveTimer times a move, which starts with the grant of one etcd lease and ends with the revocation of another.
-type moveTimer struct {
-	clientv3.Lease
-	granted time.Time
-	took    chan time.Duration
+// move is a client's passing of its claims to new etcd leases. It starts with the grant of an etcd
+// lease, and is over when the old ones have all gone.
+type move struct {
+	cluster *cluster
+	// hold is one of the client's. There is no use in waiting once it is lost.
+	hold  *sdk.Hold
+	old   map[clientv3.LeaseID]bool
+	began time.Time
 }
 
-func (m *moveTimer) Grant(ctx context.Context, ttl int64) (*clientv3.LeaseGrantResponse, error) {
-	m.granted = time.Now()
-	return m.Lease.Grant(ctx, ttl)
-}
-
-func (m *moveTimer) Revoke(ctx context.Context, id clientv3.LeaseID) (*clientv3.LeaseRevokeResponse, error) {
-	select {
-	case m.took <- time.Since(m.granted):
-	default:
+// causeMove restarts etcd, and returns when the move has started.
+func (c *cluster) causeMove(ctx context.Context, hold *sdk.Hold) (*move, error) {
+	old, errOld := c.leasesOfClaims(ctx)
+	known, errKnown := c.leases(ctx)
+	if err := cmp.Or(errOld, errKnown, c.restart()); err != nil {
+		return nil, err
 	}
-	return m.Lease.Revoke(ctx, id)
+	m := &move{cluster: c, hold: hold, old: old}
+	err := m.awaitLeases(ctx, func(live []clientv3.LeaseID) bool {
+		return slices.ContainsFunc(live, func(id clientv3.LeaseID) bool { return !slices.Contains(known, id) })
+	})
+	m.began = time.Now()
+	return m, err
+}
+
+// finish waits for the end of the move, and describes it.
+func (m *move) finish(ctx context.Context) (string, error) {
+	err := m.awaitLeases(ctx, func(live []clientv3.LeaseID) bool {
+		return !slices.ContainsFunc(live, func(id clientv3.LeaseID) bool { return m.old[id] })
+	})
+	return fmt.Sprintf("moved in %s ms (etcd leases: %d)", figure(milliseconds(time.Since(m.began))), len(m.old)), err
+}
+
+func (m *move) awaitLeases(ctx context.Context, done func(live []clientv3.LeaseID) bool) error {
+	return poll(ctx, func() (bool, error) {
+		live, err := m.cluster.leases(ctx)
+		return done(live), cmp.Or(m.hold.Err(), err)
+	})
 }
 
 // promptRenewals is the default, except in a shrunken run, which need not wait ten seconds for a renewal.
@@ -36,28 +58,17 @@ func (p plan) promptRenewals() sdk.Option {
 }
 
 func (t *trial) holdThroughRestart(ctx context.Context) (string, error) {
-	connection, err := t.cluster.connect(&t.connections)
+	holds, _, err := takeMany(ctx, t.one, t.size, t.promptRenewals())
 	if err != nil {
 		return "", err
 	}
-	move := &moveTimer{Lease: connection.Lease, took: make(chan time.Duration, 1)}
-	connection.Lease = move
-	client, err := newClientOn(connection, &t.connections)
+	m, err := t.cluster.causeMove(ctx, holds[0])
 	if err != nil {
 		return "", err
 	}
-	holds, _, err := takeMany(ctx, client, t.size, t.promptRenewals())
+	moved, err := m.finish(ctx)
 	if err == nil {
-		err = t.cluster.restart()
-	}
-	if err != nil {
-		return "", err
-	}
-	select {
-	case took := <-move.took:
 		_, err = releaseAll(holds)
-		return fmt.Sprintf("none lost; moved to a new etcd lease in %s ms", figure(milliseconds(took))), err
-	case <-holds[0].Context().Done():
-		return "", context.Cause(holds[0].Context())
 	}
+	return "none lost; " + moved, err
 }

@@ -35,7 +35,7 @@ type standby struct {
 // renewalInterval is the default. Traffic is counted over that long, so that it includes one renewal.
 const renewalInterval = defaultLease / 3
 
-func (sb standby) run(s *scene, ctx context.Context) (string, error) {
+func (sb standby) run(ctx context.Context, s *scene) (string, error) {
 	found, err := sb.takeOver(ctx, s, func(address string) (cycle, error) {
 		client, err := s.clientAt(address)
 		return lockCycle(client), err
@@ -128,7 +128,7 @@ type briefContention struct {
 	roundTrip time.Duration
 }
 
-func (c briefContention) run(s *scene, ctx context.Context) (string, error) {
+func (c briefContention) run(ctx context.Context, s *scene) (string, error) {
 	holder, _, errHolder := s.distantClient(c.roundTrip)
 	waiter, _, errWaiter := s.distantClient(c.roundTrip)
 	if err := cmp.Or(errHolder, errWaiter); err != nil {

@@ -1,14 +1,11 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"time"
-
-	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/coco/coco/internal/testenv/secureetcd"
 	"github.com/coco/coco/sdk"
@@ -20,13 +17,13 @@ const manyClaims = 50_000
 // each write to that lease.
 func timeRole(ctx context.Context, p plan) error {
 	return p.play(ctx,
-		scenario{"9000 requests behind a stuck lock", (*scene).underARole, (*scene).pileUp},
-		scenario{"50000 claims through a restart", (*scene).underARole, (*scene).keepThroughRestart},
-		scenario{"cycles beside 50000 claims", (*scene).underARole, (*scene).cycleBesideClaims},
-		scenario{"a dead client with 50000 claims", (*scene).underARole, (*scene).dieWithClaims})
+		scenario{"9000 requests behind a stuck lock", (*scene).underARole, pileUp},
+		scenario{"50000 claims through a restart", (*scene).underARole, keepThroughRestart},
+		scenario{"cycles beside 50000 claims", (*scene).underARole, cycleBesideClaims},
+		scenario{"a dead client with 50000 claims", (*scene).underARole, dieWithClaims})
 }
 
-func (s *scene) pileUp(ctx context.Context) (string, error) {
+func pileUp(ctx context.Context, s *scene) (string, error) {
 	// Ten other clients hold a lock each, and the first of those locks is the stuck one.
 	others := make([]*sdk.Hold, s.sized(10))
 	for i := range others {
@@ -71,7 +68,7 @@ func (s *scene) pileUp(ctx context.Context) (string, error) {
 		figure(milliseconds(queuing)), figure(milliseconds(draining)), len(others), bystander), nil
 }
 
-func (s *scene) keepThroughRestart(ctx context.Context) (string, error) {
+func keepThroughRestart(ctx context.Context, s *scene) (string, error) {
 	client, err := s.clientAt(s.address(), s.promptRenewals())
 	if err != nil {
 		return "", err
@@ -92,36 +89,16 @@ func (s *scene) keepThroughRestart(ctx context.Context) (string, error) {
 		return found, err
 	}
 
-	old, err := s.etcd.leasesOfClaims(ctx)
+	m, err := s.etcd.causeMove(ctx, holds[0])
 	if err != nil {
 		return found, err
 	}
-	known, err := s.etcd.leases(ctx)
-	if err == nil {
-		err = s.etcd.restart()
-	}
-	if err != nil {
-		return found, err
-	}
-	// The move starts with the grant of an etcd lease, and is over when the old ones have all gone.
-	awaitLeases := func(done func(live []clientv3.LeaseID) bool) error {
-		return poll(ctx, func() (bool, error) {
-			live, err := s.etcd.leases(ctx)
-			return done(live), cmp.Or(holds[0].Err(), err)
-		})
-	}
-	if err := awaitLeases(func(live []clientv3.LeaseID) bool {
-		return slices.ContainsFunc(live, func(id clientv3.LeaseID) bool { return !slices.Contains(known, id) })
-	}); err != nil {
-		return found, err
-	}
-	began := time.Now()
-	bystander, err = s.bystand(ctx, func() error {
-		return awaitLeases(func(live []clientv3.LeaseID) bool {
-			return !slices.ContainsFunc(live, func(id clientv3.LeaseID) bool { return old[id] })
-		})
+	var moved string
+	bystander, err = s.bystand(ctx, func() (err error) {
+		moved, err = m.finish(ctx)
+		return err
 	})
-	found += fmt.Sprintf(" Moved from %d etcd leases in %s ms: %s.", len(old), figure(milliseconds(time.Since(began))), bystander)
+	found += fmt.Sprintf(" After a restart, %s: %s.", moved, bystander)
 	if err == nil {
 		_, err = releaseAll(holds)
 	}
@@ -132,7 +109,7 @@ func (s *scene) keepThroughRestart(ctx context.Context) (string, error) {
 }
 
 // cycleBesideClaims compares two clients that each keep many claims, one under the role and one as root.
-func (s *scene) cycleBesideClaims(ctx context.Context) (string, error) {
+func cycleBesideClaims(ctx context.Context, s *scene) (string, error) {
 	var holds []*sdk.Hold
 	keeping := func(on *cluster) contender {
 		return cocoOn(func(*cleanups) (*sdk.Client, error) {
@@ -157,7 +134,7 @@ func (s *scene) cycleBesideClaims(ctx context.Context) (string, error) {
 		figure(results[0].rate), busy.goroutines, figure(results[0].rate/results[1].rate), figure(results[1].rate)), err
 }
 
-func (s *scene) dieWithClaims(ctx context.Context) (string, error) {
+func dieWithClaims(ctx context.Context, s *scene) (string, error) {
 	bystander, err := s.outliveDeadClient(ctx, s.sized(manyClaims))
 	if err != nil {
 		return bystander, err

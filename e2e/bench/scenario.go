@@ -34,7 +34,7 @@ type inspectableStore interface {
 type scenario struct {
 	name  string
 	start func(*scene, context.Context) error
-	run   func(*scene, context.Context) (string, error)
+	run   func(context.Context, *scene) (string, error)
 }
 
 // scene is a scenario while it runs.
@@ -93,7 +93,7 @@ func (p plan) playOne(ctx context.Context, sc scenario) (string, error) {
 	if err := sc.start(s, ctx); err != nil {
 		return "", err
 	}
-	return sc.run(s, ctx)
+	return sc.run(ctx, s)
 }
 
 // sized shrinks a count, and timed a length of time.
