@@ -69,7 +69,7 @@ func (a *acquisition) checkRoom(first bool) error {
 	if first && !exclusive && q.synced && q.view.hasRoom(&a.wanted) {
 		return nil
 	}
-	read, err := a.readQueue(q)
+	read, err := a.readReaped(q, &a.wanted)
 	if err != nil {
 		return err
 	}
@@ -178,7 +178,7 @@ func (a *acquisition) await(cl *claim) error {
 	var last *reading
 	if errors.Is(err, errWaitOver) {
 		// The watch may be silent because the store is, and that is not a time-out.
-		if last, err = a.readQueue(a.queue); err == nil {
+		if last, err = a.readReaped(a.queue, &cl.Claim); err == nil {
 			last.judge(cl)
 			err = a.stopped()
 		}

@@ -39,6 +39,7 @@ type Client struct {
 	leases    map[store.LeaseID]*lease // granted and not yet closed
 	queues    map[store.Resource]*queue
 	latches   map[latchKey]*latchWatch
+	reaper    reaper
 	throttles throttles
 	// running counts the claims that are held and whose Release has not returned.
 	running int

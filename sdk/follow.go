@@ -88,6 +88,7 @@ func (q *queue) run() {
 	c := q.client
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.patrol(q)
 	for q.waiting > 0 && c.life.Err() == nil {
 		ctx, cancel := context.WithCancel(c.life)
 		q.endStep, q.heardAt = cancel, time.Now()
@@ -104,6 +105,7 @@ func (q *queue) run() {
 		}
 	}
 	q.following = false
+	c.stopPatrolling(q)
 	q.release()
 }
 
@@ -121,15 +123,28 @@ func (q *queue) plan() func(context.Context) error {
 		q.mirroring = true
 		return q.mirror
 	}
-	// Nobody here can be admitted before the foremost waiter, nor that before its predecessor goes.
+	// This client's first waiter can only be admitted once the claim just ahead of it has left, so it
+	// is enough to watch that one claim.
+	e, cl := q.firstWaiter()
+	if cl == nil {
+		return q.refresh
+	}
+	q.turnOf = cl
+	mine, ahead := *e.Claim, *e.prev.Claim
+	return func(ctx context.Context) error { return q.awaitTurn(ctx, mine, ahead) }
+}
+
+// firstWaiter returns the foremost of this client's waiters that the view has, or nils.
+func (q *queue) firstWaiter() (*entry, *claim) {
+	if q.view == nil || q.waiting == 0 {
+		return nil, nil
+	}
 	for e := q.view.next; e != nil; e = e.next {
 		if cl := q.local(e.Claim); cl != nil && cl.state == waiting {
-			q.turnOf = cl
-			mine, ahead := *e.Claim, *e.prev.Claim
-			return func(ctx context.Context) error { return q.awaitTurn(ctx, mine, ahead) }
+			return e, cl
 		}
 	}
-	return q.refresh
+	return nil, nil
 }
 
 func (q *queue) crowded() bool {

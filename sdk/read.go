@@ -16,12 +16,32 @@ type reading struct {
 
 func newReading(q store.Queue) reading { return reading{q, store.Admitted(q.Claims)} }
 
+// place counts the claims with a lower token.
+func (r *reading) place(token int64) int {
+	i, _ := slices.BinarySearchFunc(r.Claims, token, func(c store.Claim, token int64) int { return cmp.Compare(c.Token, token) })
+	return i
+}
+
+// before returns the part of the queue that is ahead of c, which is all of it if c has no token yet.
+func (r *reading) before(c *store.Claim) *reading {
+	if c.Token == 0 {
+		return r
+	}
+	n := r.place(c.Token)
+	return &reading{store.Queue{Claims: r.Claims[:n], Horizon: r.Horizon}, min(r.holders, n)}
+}
+
+// backward yields the claims from the last to the first, and whether each is admitted.
+func (r *reading) backward(yield func(*store.Claim, bool) bool) {
+	for i := len(r.Claims) - 1; i >= 0 && yield(&r.Claims[i], i < r.holders); {
+		i--
+	}
+}
+
 // judge gives its verdict on a claim that was placed before the reading. It needs client.mu.
 func (r *reading) judge(cl *claim) {
-	i, _ := slices.BinarySearchFunc(r.Claims, cl.Token,
-		func(c store.Claim, token int64) int { return cmp.Compare(c.Token, token) })
 	// Only an unreadable record can share a token.
-	for ; i < len(r.Claims) && r.Claims[i].Token == cl.Token; i++ {
+	for i := r.place(cl.Token); i < len(r.Claims) && r.Claims[i].Token == cl.Token; i++ {
 		if sameClaim(&r.Claims[i], &cl.Claim) {
 			cl.verdict(true, i < r.holders)
 			return

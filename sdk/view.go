@@ -25,6 +25,13 @@ type entry struct {
 	admitted   bool
 }
 
+// ahead yields the claims before e, nearest first, and whether each is admitted.
+func (e *entry) ahead(yield func(*store.Claim, bool) bool) {
+	for e = e.prev; e != nil && yield(e.Claim, e.admitted); {
+		e = e.prev
+	}
+}
+
 func newView(size int) *view {
 	return &view{byKey: make(map[string]*entry, size), leases: map[store.LeaseID]int{}}
 }

@@ -118,6 +118,7 @@ func allCases() []testCase {
 		group("Store/Latch", storeLatchCases),
 		group("Store/Run", runCases),
 		group("Store/Watch", watchCases),
+		group("Store/Reap", reapCases),
 		group("Store/Inspect", inspectCases),
 		primitiveCases(),
 		group("SDK/Exclusion", exclusionCases),
