@@ -44,6 +44,45 @@ func (s *step) putLosses() {
 	}
 }
 
+// lossOf returns nil unless the lease has been lost, in this update or an earlier one.
+func (s *step) lossOf(id store.LeaseID) *store.Loss { return cmp.Or(s.lost[id], s.losses[id]) }
+
+func (s *step) owner(id store.LeaseID) store.Owner {
+	if loss := s.lossOf(id); loss != nil {
+		return loss.Owner
+	}
+	return s.leases[id].Owner
+}
+
+func addClaim(loss *store.Loss, c *Claim) {
+	if c.Holds() {
+		loss.Held = append(loss.Held, c.Claim)
+	} else {
+		loss.Awaited = append(loss.Awaited, c.Claim)
+	}
+}
+
+// gatherLingering gives each new loss those of its claims that are still queued. A store may remove a
+// dead client's claims in many steps, and one loss lists them all as they stood when the lease ended.
+func (s *step) gatherLingering() {
+	lingering := map[store.LeaseID]*store.Loss{}
+	for id, loss := range s.lost {
+		if loss.ClaimsKnown && s.claimsOf[id] > 0 && s.before.losses[id] == nil {
+			lingering[id] = loss
+		}
+	}
+	if len(lingering) == 0 {
+		return
+	}
+	for _, q := range s.queues {
+		for _, c := range q.claims {
+			if loss := lingering[c.Lease]; loss != nil {
+				addClaim(loss, c)
+			}
+		}
+	}
+}
+
 // settleLosses joins what the store says of each loss with what was witnessed, which
 // compaction cannot take away.
 func (s *step) settleLosses() {

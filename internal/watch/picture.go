@@ -90,7 +90,12 @@ func (p *Picture) freeze(now time.Time) *Snapshot {
 		GrantsSeen: p.grantsSeen, LossesSeen: p.lossesSeen,
 		History:   slices.Clip(p.history.samples),
 		clients:   make(map[store.LeaseID]*Client, len(p.leases)),
-		evictions: maps.Clone(p.evictions),
+		evictions: maps.Clone(p.evictions), lostOwners: map[store.LeaseID]store.Owner{},
+	}
+	for id := range p.claimsOf {
+		if loss := p.losses[id]; loss != nil {
+			s.lostOwners[id] = loss.Owner
+		}
 	}
 	for id, info := range p.leases {
 		client := &Client{LeaseInfo: info, claims: p.claimsOf[id]}

@@ -49,13 +49,24 @@ func TestEventsTellReleasesLossesAndEvictionsApart(t *testing.T) {
 	equal(t, "grants", got.GrantsSeen, 4)
 }
 
-func TestAClaimThatGoesAfterItsLostLeaseIsNotReleased(t *testing.T) {
+func TestClaimsThatGoAfterTheirLeaseArePartOfItsLoss(t *testing.T) {
 	s := wt.New()
-	claim := s.Ask("a", wt.Lock("x"))
+	first, behindItself, late := s.Ask("a", wt.Lock("x")), s.Ask("a", wt.Lock("x")), s.Ask("a", wt.Lock("y"))
+	s.Ask("b", wt.Lock("y"))
 	skip := len(s.Take().Events)
-	s.Lose("a")
-	s.Release(claim)
-	equal(t, "events", eventsAfter(s.Take(), skip), "lease-lost a; claim-lost x")
+	s.Lose("a", first)
+	during := s.Take()
+	equal(t, "owner of a claim that is left", during.Owner(late.Lease).Name, "a")
+	s.Release(late)
+	s.Release(behindItself)
+
+	after := s.Take()
+	equal(t, "events", eventsAfter(after, skip), "lease-lost a; claim-lost x a; claim-lost y a; granted y b; claim-lost x a")
+	for _, got := range []*watch.Snapshot{during, after} {
+		equal(t, "losses", len(got.Losses), 1)
+		equal(t, "held", fmt.Sprint(got.Losses[0].Held), fmt.Sprint([]store.Claim{first, late}))
+		equal(t, "awaited", fmt.Sprint(got.Losses[0].Awaited), fmt.Sprint([]store.Claim{behindItself}))
+	}
 }
 
 func TestLatchEvents(t *testing.T) {

@@ -46,7 +46,9 @@ type Snapshot struct {
 
 	clients   map[store.LeaseID]*Client
 	evictions map[store.ClaimRef]*store.EvictionInfo
-	graph     waitGraph
+	// lostOwners are those of the lost leases that still have claims.
+	lostOwners map[store.LeaseID]store.Owner
+	graph      waitGraph
 }
 
 // Sample is one second of activity.
@@ -152,7 +154,7 @@ func (s *Snapshot) Owner(id store.LeaseID) store.Owner {
 	if c := s.clients[id]; c != nil {
 		return c.Owner
 	}
-	return store.Owner{}
+	return s.lostOwners[id]
 }
 
 // Eviction returns nil unless c's owner has been asked to give it up.

@@ -32,6 +32,7 @@ func (s *step) run() {
 	s.putEvictions()
 	s.putLeases()
 	s.removeClaims()
+	s.gatherLingering()
 	s.putClaims()
 	s.putLatches()
 	for _, q := range s.order {
@@ -86,7 +87,7 @@ func (s *step) recount(e Event) {
 
 func (s *step) witnessClaim(what EventType, c *Claim) {
 	if !s.update.Reset {
-		s.witness(Event{Type: what, Resource: c.Resource, Lease: c.Lease, Owner: s.leases[c.Lease].Owner, Token: c.Token, Detail: c.Note})
+		s.witness(Event{Type: what, Resource: c.Resource, Lease: c.Lease, Owner: s.owner(c.Lease), Token: c.Token, Detail: c.Note})
 	}
 }
 
@@ -147,12 +148,11 @@ func sameClaim(a, b *store.Claim) bool {
 func (s *step) depart(c *Claim) {
 	what := Left
 	switch loss := s.lost[c.Lease]; {
-	case loss != nil && c.Holds():
-		what, loss.Held = ClaimLost, append(loss.Held, c.Claim)
 	case loss != nil:
-		what, loss.Awaited = ClaimLost, append(loss.Awaited, c.Claim)
+		what = ClaimLost
+		addClaim(loss, c)
 	case s.losses[c.Lease] != nil:
-		what = ClaimLost // A lease can end in two steps.
+		what = ClaimLost // The loss has listed it since the lease ended.
 	case s.evictions[c.Ref()] != nil:
 		what = Evicted
 	case c.Holds():
@@ -208,9 +208,12 @@ func (s *step) queuedAt(c *store.Claim) time.Time {
 func (s *step) grant(c *Claim) *Claim {
 	if !s.update.Reset {
 		holder := &Claim{Claim: c.Claim, Queued: c.Queued, Granted: Span{s.now, s.now}}
-		s.grantsSeen++
-		s.history.current.Grants++
-		s.witnessClaim(Granted, holder)
+		// A claim that outlasts its lost lease may reach the front, but nobody is there to be granted it.
+		if s.lossOf(c.Lease) == nil {
+			s.grantsSeen++
+			s.history.current.Grants++
+			s.witnessClaim(Granted, holder)
+		}
 		return holder
 	}
 	if old := s.known(&c.Claim); old != nil && old.Holds() {
