@@ -34,6 +34,8 @@ type Store struct {
 	streams     streams
 	spares      spareWatches
 	reads       reads
+	runLeases   runLeases
+	sweeps      sweepSchedule
 }
 
 var _ interface {

@@ -1,6 +1,7 @@
 package etcdstore
 
 import (
+	"errors"
 	"slices"
 	"strconv"
 	"strings"
@@ -26,6 +27,8 @@ type clientEntry struct {
 	info    store.LeaseInfo
 	created int64
 	keeper  store.LeaseID
+	// lostBy is zero until a sweep has found the lease lost.
+	lostBy time.Time
 }
 
 func newRecordDecoder(keys layout) *recordDecoder {
@@ -99,9 +102,8 @@ func (d *recordDecoder) put(u *store.Update, kv *mvccpb.KeyValue) {
 		u.Strays.Put = append(u.Strays.Put, store.Stray{Key: key, Problem: "Coco writes no such key"})
 		return
 	}
-	if err != nil {
-		problem := strings.TrimPrefix(err.Error(), store.ErrRefused.Error()+": ")
-		u.Strays.Put = append(u.Strays.Put, store.Stray{Key: key, Problem: problem})
+	if unreadable, is := errors.AsType[*store.StrayError](err); is {
+		u.Strays.Put = append(u.Strays.Put, unreadable.Stray)
 	} else {
 		u.Strays.Gone = append(u.Strays.Gone, key)
 	}
@@ -118,9 +120,13 @@ func (d *recordDecoder) putLease(a address, kv *mvccpb.KeyValue) error {
 	d.touch(id)
 	if a.folder == markerDir {
 		d.markers[id] = info
-	} else {
-		d.clients[id] = clientEntry{info: info, created: kv.CreateRevision, keeper: store.LeaseID(kv.Lease)}
+		return err
 	}
+	client := clientEntry{info: info, created: kv.CreateRevision, keeper: store.LeaseID(kv.Lease)}
+	if err == nil && r.LostByMS != 0 {
+		client.lostBy = time.UnixMilli(r.LostByMS)
+	}
+	d.clients[id] = client
 	return err
 }
 

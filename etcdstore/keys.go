@@ -24,7 +24,7 @@ const (
 	latchDir    = "latch/"    // <name>: a latchRecord, on a lease of its own
 	partDir     = "part/"     // <latch id>/<part>: empty, on the latch's lease
 	failedDir   = "failed/"   // <latch id>: empty, on the latch's lease, for transactions to compare
-	runDir      = "run/"      // <name>/<run>: a runRecord, on a lease of its own
+	runDir      = "run/"      // <name>/<run>: a runRecord, on a lease that it may share with other runs
 )
 
 // layout is a store's root: its prefix and the rootMark. Users' text is path-escaped, so it
@@ -71,6 +71,10 @@ func (l layout) part(id store.LatchID, part string) string {
 }
 
 func (l layout) failed(id store.LatchID) string { return string(l) + failedDir + hexID(id) }
+
+// sweep is the key of the sweepRecord. It lies among the parts, under an id that no latch has,
+// because every release's cocotop passes over those and would report a new folder as junk.
+func (l layout) sweep() string { return l.part(0, "sweep") }
 
 func (l layout) run(name, run string) string {
 	return string(l) + runDir + url.PathEscape(name) + "/" + url.PathEscape(run)

@@ -27,6 +27,8 @@ type leaseRecord struct {
 	Owner     store.Owner `json:"owner"`
 	TTL       int64       `json:"ttl_s"`
 	StartedMS int64       `json:"started_ms"`
+	// LostByMS is a time by which the lease had been lost. A sweep adds it to the client key.
+	LostByMS int64 `json:"lost_by_ms,omitempty"`
 }
 
 // evictionRecord is both the notice to the holder and the operators' memory of it.
@@ -68,7 +70,7 @@ func decodeLatch(name string, kv *mvccpb.KeyValue) (store.Latch, error) {
 		counted--
 	}
 	if kv.Lease == 0 || r.Count < 1 || counted < 0 || counted > int64(r.Count) {
-		return store.Latch{}, fmt.Errorf("%w: key %q is not a latch", store.ErrRefused, kv.Key)
+		return store.Latch{}, strayError(kv, "it is not a latch")
 	}
 	return store.Latch{
 		Name: name, ID: store.LatchID(kv.Lease),
@@ -78,11 +80,30 @@ func decodeLatch(name string, kv *mvccpb.KeyValue) (store.Latch, error) {
 	}, nil
 }
 
-// runRecord says that a run of Once succeeded. Only its presence decides.
+// runRecord says that a run of Once succeeded.
 type runRecord struct {
 	versioned
 	Token int64 `json:"token"`
 	AtMS  int64 `json:"at_ms"`
+}
+
+func decodeRun(kv *mvccpb.KeyValue) (runRecord, error) {
+	r, err := decodeRecord[runRecord](kv)
+	if err == nil && r.AtMS < 1 {
+		err = strayError(kv, "it is not a run")
+	}
+	return r, err
+}
+
+// sweepRecord says when the last sweep began, and in which raft term.
+type sweepRecord struct {
+	versioned
+	Term uint64 `json:"term"`
+	AtMS int64  `json:"at_ms"`
+}
+
+func strayError(kv *mvccpb.KeyValue, problem string) error {
+	return &store.StrayError{Stray: store.Stray{Key: string(kv.Key), Problem: problem}}
 }
 
 func encodeRecord(r record) string {
@@ -93,11 +114,10 @@ func encodeRecord(r record) string {
 func decodeRecord[R record](kv *mvccpb.KeyValue) (R, error) {
 	var r R
 	if err := json.Unmarshal(kv.Value, &r); err != nil {
-		return r, fmt.Errorf("%w: key %q cannot be read: %w", store.ErrRefused, kv.Key, err)
+		return r, strayError(kv, err.Error())
 	}
 	if r.version() != formatVersion {
-		return r, fmt.Errorf("%w: key %q has format version %d, and this release reads %d",
-			store.ErrRefused, kv.Key, r.version(), formatVersion)
+		return r, strayError(kv, fmt.Sprintf("it has format version %d, and this release reads %d", r.version(), formatVersion))
 	}
 	return r, nil
 }

@@ -47,6 +47,7 @@ func (l *lease) Renew(ctx context.Context) error {
 		}
 		newTerm := l.noteTerm(r, term)
 		if newTerm == 0 && r.settled && !lacking {
+			l.sweepIfDue(term)
 			break
 		}
 		if err := l.awaitMove(ctx, r.first, newTerm); err != nil {

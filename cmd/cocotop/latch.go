@@ -74,6 +74,9 @@ func newLatchAction(flags *connect.Flags, verb, short, done string,
 			}
 			return err
 		})
+		if unreadable, is := errors.AsType[*store.StrayError](err); is && verb == "delete" {
+			return removeStray(cmd, conn, unreadable.Key, *yes)
+		}
 		if err != nil {
 			return err
 		}

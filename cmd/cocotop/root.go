@@ -41,6 +41,7 @@ func newRootCommand() *cobra.Command {
 		newEventsCommand(flags),
 		newEvictCommand(flags),
 		newLatchCommand(flags),
+		newRemoveCommand(flags),
 		newDoctorCommand(flags),
 		newExporterCommand(flags),
 		newRunCommand(flags),

@@ -96,8 +96,9 @@ type Loss struct {
 	// The lease ended between NotBefore, which is zero if unknown, and NotAfter.
 	NotBefore, NotAfter time.Time
 
-	// ClaimsKnown means that Held and Awaited are all the claims that went with the lease. A
-	// store need not list claims that are Gone in the same Update: the receiver has them.
+	// ClaimsKnown means that Held and Awaited are all the claims that the lease had when it ended.
+	// The Update that first puts the Loss need not list those that the receiver has, whether they are
+	// Gone in it or go in later ones.
 	ClaimsKnown bool
 	Held        []Claim
 	Awaited     []Claim
@@ -111,12 +112,6 @@ type EvictionInfo struct {
 	Owner    Owner
 	// At is by the operator's clock or the server's.
 	At time.Time
-}
-
-// Stray is a record that lies among the store's own and cannot be read.
-type Stray struct {
-	Key     string
-	Problem string
 }
 
 // Severity grades a [Finding].

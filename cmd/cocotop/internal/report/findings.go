@@ -43,7 +43,7 @@ func RecordFindings(s *watch.Snapshot, prefix string) []store.Finding {
 	for _, stray := range s.Strays {
 		findings = append(findings, store.Finding{
 			Check: check, Severity: store.Warning, Summary: fmt.Sprintf("%q: %s", stray.Key, stray.Problem),
-			Remedy: "if a newer Coco wrote it, upgrade cocotop; else delete it",
+			Remedy: "if a newer Coco wrote it, upgrade cocotop; else remove it with `cocotop remove KEY`",
 		})
 	}
 	if more := len(findings) - mostListed; more > 0 {

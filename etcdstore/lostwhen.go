@@ -1,0 +1,171 @@
+package etcdstore
+
+import (
+	"cmp"
+	"context"
+	"math/bits"
+	"slices"
+	"strings"
+	"time"
+
+	"go.etcd.io/etcd/api/v3/mvccpb"
+	clientv3 "go.etcd.io/etcd/client/v3"
+)
+
+const (
+	// maxMarkerGap is how many other leases' markers may lie between two that one read asks about.
+	maxMarkerGap = 64
+	// maxDatings bounds the requests for a lease's time to live, which cannot share a transaction.
+	maxDatings = 96
+)
+
+// endSearch narrows down the revision that removed a lost lease's marker. The marker was there, or
+// the history has been compacted, at all revisions below low, and it was gone at high.
+type endSearch struct {
+	*pastLoss
+	marker string
+	// rank is the marker's place among those of all the leases that are known.
+	rank      int
+	low, high int64
+}
+
+// next picks the roundest binary number that is left. That about halves the search, and has searches
+// with different bounds ask about the same revisions.
+func (s *endSearch) next() int64 {
+	below, last := s.low-1, s.high-1
+	return last &^ (1<<(bits.Len64(uint64(below^last))-1) - 1)
+}
+
+// findEnds sets each loss's lastAlive. It runs a binary search for each, all in step, so that those
+// that ask about one revision can share a read of a range of markers.
+func (r *recollection) findEnds(ctx context.Context, losses []*pastLoss) error {
+	searches := make([]*endSearch, len(losses))
+	for i, loss := range losses {
+		marker := r.store.keys.marker(loss.ID)
+		rank, _ := slices.BinarySearch(r.markers, marker)
+		searches[i] = &endSearch{pastLoss: loss, marker: marker, rank: rank, low: loss.client.created, high: r.past.present}
+	}
+	for {
+		if searches = slices.DeleteFunc(searches, func(s *endSearch) bool { return s.low >= s.high }); len(searches) == 0 {
+			return nil
+		}
+		groups := sharingReads(searches)
+		reads := make([]clientv3.Op, len(groups))
+		for i, group := range groups {
+			reads[i] = clientv3.OpGet(group[0].marker, clientv3.WithRange(group[len(group)-1].marker+"\x00"),
+				clientv3.WithRev(group[0].next()), clientv3.WithKeysOnly())
+		}
+		answers, err := r.past.readAll(ctx, reads)
+		if err != nil {
+			return err
+		}
+		for i, group := range groups {
+			for _, s := range group {
+				s.narrow(answers[i], r.past.floor.Load())
+			}
+		}
+	}
+}
+
+// sharingReads groups the searches that next ask about the same revision and about markers that lie close.
+func sharingReads(searches []*endSearch) (groups [][]*endSearch) {
+	slices.SortFunc(searches, func(a, b *endSearch) int { return cmp.Or(cmp.Compare(a.next(), b.next()), a.rank-b.rank) })
+	for len(searches) > 0 {
+		n := 1
+		for n < len(searches) && searches[n].next() == searches[0].next() && searches[n].rank-searches[n-1].rank <= maxMarkerGap {
+			n++
+		}
+		groups, searches = append(groups, searches[:n]), searches[n:]
+	}
+	return groups
+}
+
+// narrow takes in the markers at the revision that next picked. Compaction hides a marker too, so only
+// a revision at which it was really read counts as one at which it was alive.
+func (s *endSearch) narrow(markers *clientv3.GetResponse, floor int64) {
+	revision := s.next()
+	if markers == nil {
+		s.low, s.lastAlive = floor, 0
+		return
+	}
+	_, alive := slices.BinarySearchFunc(markers.Kvs, s.marker, func(kv *mvccpb.KeyValue, key string) int {
+		return strings.Compare(string(kv.Key), key)
+	})
+	if alive {
+		s.low, s.lastAlive = revision+1, revision
+	} else {
+		s.high = revision
+	}
+}
+
+// dateLosses lowers the NotAfter of losses that are sorted by lastAlive. A loss came before every loss
+// with a later revision, so among many it is enough to date a few.
+func (r *recollection) dateLosses(ctx context.Context, losses []*pastLoss) error {
+	ordered := slices.DeleteFunc(slices.Clone(losses), func(l *pastLoss) bool { return l.lastAlive == 0 })
+	// The order of those from before the last compaction is unknown, so only the latest to start are asked about.
+	unordered := slices.DeleteFunc(slices.Clone(losses), func(l *pastLoss) bool { return l.lastAlive != 0 || l.dated })
+	if err := r.date(ctx, unordered[max(len(unordered)-maxDatings, 0):]); err != nil {
+		return err
+	}
+	if err := r.dateSome(ctx, ordered); err != nil {
+		return err
+	}
+	bound := time.Now()
+	for _, l := range slices.Backward(losses) {
+		if l.NotAfter.After(bound) {
+			l.NotAfter = bound
+		} else if l.lastAlive != 0 {
+			bound = l.NotAfter
+		}
+	}
+	return nil
+}
+
+// dateSome dates all of a few losses. Of many it dates the first and the last, and then those halfway
+// between two whose dates are further apart than dates are precise.
+func (r *recollection) dateSome(ctx context.Context, ordered []*pastLoss) error {
+	if len(ordered) <= maxDatings {
+		return r.date(ctx, ordered)
+	}
+	spans, picked := [][]*pastLoss{ordered}, []*pastLoss{ordered[0], ordered[len(ordered)-1]}
+	for left := maxDatings; len(picked) > 0; {
+		if err := r.date(ctx, picked); err != nil {
+			return err
+		}
+		left -= len(picked)
+		picked = nil
+		var halves [][]*pastLoss
+		for _, span := range spans {
+			if middle := len(span) / 2; len(span) > 2 && len(picked) < left && span[len(span)-1].NotAfter.Sub(span[0].NotAfter) > recordRefresh {
+				picked, halves = append(picked, span[middle]), append(halves, span[:middle+1], span[middle:])
+			}
+		}
+		spans = halves
+	}
+	return nil
+}
+
+// date asks about each loss that no sweep has dated.
+func (r *recollection) date(ctx context.Context, losses []*pastLoss) error {
+	return eachAtOnce(ctx, len(losses), func(ctx context.Context, i int) error {
+		loss := losses[i]
+		if loss.dated {
+			return nil
+		}
+		ctx, cancel := context.WithTimeout(ctx, inspectTimeout)
+		defer cancel()
+		life, err := r.store.client.TimeToLive(ctx, clientv3.LeaseID(loss.client.keeper))
+		if err == nil {
+			loss.dateBy(lostBy(life, loss.TTL))
+		}
+		return err
+	})
+}
+
+// lostBy returns a time by which a lease of this ttl was lost, given the life of the etcd lease that
+// keeps its client's record. A live client refreshes that at a known interval. A new etcd leader
+// refreshes it too, so it gives only the later bound.
+func lostBy(keeper *clientv3.LeaseTimeToLiveResponse, ttl time.Duration) time.Time {
+	sinceRefresh := time.Duration(keeper.GrantedTTL-keeper.TTL) * time.Second
+	return time.Now().Add(min(recordRefresh+2*ttl-sinceRefresh, 0))
+}

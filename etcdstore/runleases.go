@@ -1,0 +1,98 @@
+package etcdstore
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+)
+
+const (
+	// maxRunsOnLease is small because, for a user with a role, etcd checks every key of a lease at
+	// each put on it.
+	maxRunsOnLease = 100
+	// maxKeeps bounds what is remembered for a program that computes a new keep for each run.
+	maxKeeps = 64
+)
+
+// runLeases lets runs that are recorded close together share an etcd lease. etcd ends only about
+// 1,000 expired leases a second, so with one for each run a burst would delay every other expiry.
+type runLeases struct {
+	mu sync.Mutex
+	// latest has the newest lease for each keep in whole seconds.
+	latest map[time.Duration]*runLease
+}
+
+// runLease is an etcd lease for records with one keep.
+type runLease struct {
+	// A shared lease lasts a sharingWindow longer than the keep, and takes records during that window.
+	shared bool
+	// opened is from before the grant was sent.
+	opened time.Time
+	// room is how many more records it takes. It is guarded by runLeases.mu.
+	room int
+
+	// granted is closed once id or err is set.
+	granted chan struct{}
+	id      clientv3.LeaseID
+	err     error
+}
+
+// sharingWindow is how much longer than its keep a record may last.
+func sharingWindow(keep time.Duration) time.Duration {
+	return min(max(keep/100, time.Second), time.Minute).Truncate(time.Second)
+}
+
+// leaseForRun returns an etcd lease that lasts at least keep from now.
+func (s *Store) leaseForRun(ctx context.Context, keep time.Duration) (*runLease, error) {
+	keep = (keep + time.Second - 1).Truncate(time.Second)
+	l, isNew := s.runLeases.reserve(keep)
+	if isNew {
+		ttl := keep
+		if l.shared {
+			ttl += sharingWindow(keep)
+		}
+		granted, err := s.grant(ctx, ttl)
+		if l.err = err; err == nil {
+			l.id = granted.ID
+		} else {
+			s.runLeases.retire(l)
+		}
+		close(l.granted)
+	}
+	select {
+	case <-l.granted:
+		return l, l.err
+	case <-ctx.Done():
+		return nil, s.explain(ctx.Err())
+	}
+}
+
+// reserve takes one record's room on a lease, which the caller must grant if it is new. A run that
+// follows no other closely gets a lease of its own, and so is kept for no longer than was asked.
+func (r *runLeases) reserve(keep time.Duration) (_ *runLease, isNew bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	last := r.latest[keep]
+	recent := last != nil && time.Since(last.opened) < sharingWindow(keep)
+	if recent && last.room > 0 {
+		last.room--
+		return last, false
+	}
+	l := &runLease{shared: recent, opened: time.Now(), granted: make(chan struct{})}
+	if l.shared {
+		l.room = maxRunsOnLease - 1
+	}
+	if r.latest == nil || len(r.latest) >= maxKeeps {
+		r.latest = map[time.Duration]*runLease{}
+	}
+	r.latest[keep] = l
+	return l, true
+}
+
+func (r *runLeases) retire(l *runLease) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	l.room = 0
+}
