@@ -116,7 +116,7 @@ func (a *acquisition) place(cl *claim) error {
 	})
 	c.mu.Lock()
 	if doubtful {
-		cl.lease.sweepFor(lateWriteLife)
+		cl.lease.suspects.add(cl.Resource, lateWriteLife)
 	} else if !sent {
 		cl.forget()
 	}

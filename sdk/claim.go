@@ -161,7 +161,7 @@ func (cl *claim) forget() {
 	cl.setState(gone)
 	cl.stopTimer()
 	delete(cl.lease.claims, cl.ID)
-	cl.lease.sweepFor(copyLife * cl.lease.terms.interval)
+	cl.lease.suspects.add(cl.Resource, copyLife*cl.lease.terms.interval)
 	cl.queue.unlink(cl)
 	cl.client().progressed()
 }

@@ -39,8 +39,7 @@ type lease struct {
 	claims    map[store.ClaimID]*claim
 	lastID    store.ClaimID
 	lastUsed  time.Time
-	// sweepUntil is the time until which a late write may leave a stray claim on the lease.
-	sweepUntil time.Time
+	suspects  suspects
 }
 
 // leaseFor returns a lease that is live for as long as the caller keeps holding mu. It may give

@@ -319,9 +319,9 @@ func TestManyWaitersAreNotAuditedAndTheHoldsBesideThemAre(t *testing.T) {
 			b.Take(holder.Lock(name))
 			b.Line(pod.Lock(name), rig.Lock(name))
 		}
+		b.OK(pod.Lock("brief").Do(b.Ctx, rig.Nothing))
 		h := b.Take(pod.Lock("job"))
 		b.at(3 * interval)
-		rig.Equal(b.Rig, "lists of all claims", pod.Link.Count(rig.Claims), 0)
 		b.OK(pod.Link.RemoveClaim(b.Ctx, b.Claims(job)[0]))
 		b.endsAt(h.Context(), 4*interval, sdk.ErrLost)
 
@@ -332,5 +332,6 @@ func TestManyWaitersAreNotAuditedAndTheHoldsBesideThemAre(t *testing.T) {
 		b.at(20*interval + 1)
 		b.OK((<-late)(b.Ctx))
 		b.freedAt(rig.Lock("other"), 21*interval)
+		rig.Equal(b.Rig, "lists of all claims", pod.Link.Count(rig.Claims), 0)
 	})
 }
