@@ -13,11 +13,14 @@ import (
 	"github.com/coco/coco/etcdstore"
 	"github.com/coco/coco/internal/testenv"
 	"github.com/coco/coco/internal/testenv/etcdcluster"
+	"github.com/coco/coco/internal/testenv/secureetcd"
 	"github.com/coco/coco/sdk/store"
 )
 
+// deployEtcd gives the pods a role that covers Coco's prefix and their registers, and nothing else.
 func deployEtcd(t *testing.T, members int) *deployment {
 	c := startEtcd(t, members)
+	testenv.Check(t, c.EnableAuth(t.Context(), etcdstore.DefaultPrefix, "register-"))
 	st, err := etcdstore.New(c.Admin)
 	testenv.Check(t, err)
 	// onLeader runs a fault between two moments at which the cluster is whole.
@@ -34,7 +37,7 @@ func deployEtcd(t *testing.T, members int) *deployment {
 		}}
 	}
 	return &deployment{
-		kind: "etcd", servers: c.Endpoints(), store: st,
+		kind: "etcd", args: []string{secureetcd.Writer, secureetcd.Password}, servers: c.Endpoints(), store: st,
 		revoke: func(ctx context.Context, id store.LeaseID) error {
 			marker, err := c.Admin.Get(ctx, fmt.Sprintf("%s@/lease/%x", etcdstore.DefaultPrefix, int64(id)))
 			if err != nil || marker.Count == 0 {
@@ -52,6 +55,8 @@ func deployEtcd(t *testing.T, members int) *deployment {
 			return err
 		},
 		faults: []fault{
+			// This election is over at once, so holds outlast it and their claims have to be moved.
+			onLeader("leadership handed over", func(s strike, leader *etcdcluster.Member) error { return c.Depose(s.t.Context(), leader) }),
 			onLeader("leader killed", func(s strike, leader *etcdcluster.Member) error { return restart(s.length, leader) }),
 			onLeader("leader frozen", func(s strike, leader *etcdcluster.Member) error { return s.lasting(leader.Freeze()) }),
 			onLeader("leader cut from its peers", func(s strike, leader *etcdcluster.Member) error { return s.lasting(leader.Isolate()) }),

@@ -83,13 +83,15 @@ func freezePod(s strike) error {
 
 func breakLinks(f proxy.Fault, reset bool) func(strike) error {
 	return func(s strike) error {
-		setLinks(s.victim.links, f)
+		broken := f
+		broken.Delay += healthyLink.Delay
+		setLinks(s.victim.links, broken)
 		return s.lasting(func() {
 			for _, link := range s.victim.links {
 				if reset {
 					link.Reset()
 				}
-				link.Set(proxy.Fault{})
+				link.Set(healthyLink)
 			}
 		})
 	}

@@ -23,7 +23,13 @@ import (
 const (
 	lease    = 3 * time.Second
 	podCount = 4
+	// shardCount is how many locks one pod holds and another waits on. Under a role, that many claims
+	// lie on several etcd leases.
+	shardCount = 200
 )
+
+// healthyLink has a round trip of 4 ms, as between the zones of a region.
+var healthyLink = proxy.Fault{Delay: 2 * time.Millisecond}
 
 // deployment is a store's servers, as the harness needs them.
 type deployment struct {
@@ -45,7 +51,7 @@ type deployment struct {
 type harness struct {
 	*deployment
 	t       *testing.T
-	program string
+	shards  int
 	record  history.Recorder
 	pods    []*pod
 	started int
@@ -56,18 +62,28 @@ type harness struct {
 // pod is a place for one process at a time, with a link of its own to each server.
 type pod struct {
 	*process.Process
-	index int
-	name  string
-	links []*proxy.Proxy
+	index   int
+	program string
+	name    string
+	links   []*proxy.Proxy
 	// heard is closed when the process's events have all been recorded.
 	heard chan struct{}
 }
 
 func newHarness(t *testing.T, d *deployment, program string) *harness {
-	h := &harness{deployment: d, t: t, program: program}
-	for i := range podCount {
-		p := &pod{index: i}
+	return startHarness(t, d, everyPod(program), shardCount)
+}
+
+func everyPod(program string) [podCount]string {
+	return [podCount]string(slices.Repeat([]string{program}, podCount))
+}
+
+func startHarness(t *testing.T, d *deployment, programs [podCount]string, shards int) *harness {
+	h := &harness{deployment: d, t: t, shards: shards}
+	for i, program := range programs {
+		p := &pod{index: i, program: program}
 		p.links, _ = linksTo(t, d.servers)
+		setLinks(p.links, healthyLink)
 		testenv.Check(t, h.start(p))
 		t.Cleanup(p.kill)
 		h.pods = append(h.pods, p)
@@ -85,9 +101,10 @@ func (h *harness) start(p *pod) (err error) {
 	for i, link := range p.links {
 		links = append(links, h.servers[i]+"="+link.Address)
 	}
-	cmd := exec.Command(h.program, append([]string{
+	cmd := exec.Command(p.program, append([]string{
 		"-name", p.name, "-index", fmt.Sprint(p.index), "-pods", fmt.Sprint(podCount), "-lease", lease.String(),
 		"-seed", fmt.Sprint(*seed<<20 + uint64(h.started)), "-store", h.kind, "-links", strings.Join(links, ","),
+		"-shards", fmt.Sprint(h.shards),
 	}, h.args...)...)
 	events, output := io.Pipe()
 	cmd.Stdout, cmd.Stderr, cmd.Env = output, os.Stderr, append(os.Environ(), "GORACE=halt_on_error=1 atexit_sleep_ms=0")
@@ -140,12 +157,13 @@ func (h *harness) stuckJobs(limit time.Duration) (stuck []string) {
 		time.Sleep(200 * time.Millisecond)
 		done := map[string]bool{}
 		for _, e := range h.record.Since(since) {
-			job, _, _ := strings.Cut(e.Name, "-")
-			done[e.Pod+" "+job] = done[e.Pod+" "+job] || e.Kind == history.Hold || e.Outcome == history.Done
+			if e.Kind == history.Hold || e.Outcome == history.Done {
+				done[e.Pod+" "+jobOf(e)], done[e.Pod+" "+e.Name] = true, true
+			}
 		}
 		stuck = nil
 		for _, p := range h.pods {
-			for _, job := range []string{"a", "b", "permits", "rw", "leader", "register", "run", "latch"} {
+			for _, job := range h.jobsOf(p) {
 				if !done[p.name+" "+job] {
 					stuck = append(stuck, p.name+" "+job)
 				}
@@ -154,6 +172,23 @@ func (h *harness) stuckJobs(limit time.Duration) (stuck []string) {
 		return stuck == nil
 	})
 	return stuck
+}
+
+// jobsOf counts each shard as a job, so that one waiter left behind among hundreds shows.
+func (h *harness) jobsOf(p *pod) []string {
+	jobs := []string{"a", "b", "permits", "rw", "leader", "register", "run", "latch"}
+	if p.index == history.ShardKeeper || p.index == history.ShardStandby {
+		for i := range h.shards {
+			jobs = append(jobs, history.ShardName(i))
+		}
+	}
+	return jobs
+}
+
+// jobOf is the event's name without the number that some names end in.
+func jobOf(e history.Event) string {
+	job, _, _ := strings.Cut(e.Name, "-")
+	return job
 }
 
 // strandedClaims drains the pods, whose leases live on, and returns the claims that outlast limit.

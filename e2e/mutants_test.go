@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"encoding/json"
 	"os"
 	"path/filepath"
 	"slices"
@@ -36,19 +35,12 @@ var mutants = map[string]mutant{
 }
 
 func (m mutant) build(t *testing.T, name string) string {
-	original, err := filepath.Abs(filepath.Join("..", m.file))
-	testenv.Check(t, err)
-	source, err := os.ReadFile(original)
+	source, err := os.ReadFile(filepath.Join(repository, m.file))
 	testenv.Check(t, err)
 	if strings.Count(string(source), m.sound) != 1 {
 		t.Fatalf("%s no longer has %q once", m.file, m.sound)
 	}
-	edited, overlay := filepath.Join(t.TempDir(), "edited.go"), filepath.Join(t.TempDir(), "overlay.json")
-	testenv.Check(t, os.WriteFile(edited, []byte(strings.Replace(string(source), m.sound, m.broken, 1)), 0o600))
-	replacements, err := json.Marshal(map[string]map[string]string{"Replace": {original: edited}})
-	testenv.Check(t, err)
-	testenv.Check(t, os.WriteFile(overlay, replacements, 0o600))
-	return program(t, name, "e2e/internal/pod", "-overlay", overlay)
+	return editedPod(t, name, map[string][]byte{m.file: []byte(strings.Replace(string(source), m.sound, m.broken, 1))})
 }
 
 func TestTheCheckersCatchAMissingSafetyMechanism(t *testing.T) {
@@ -56,7 +48,8 @@ func TestTheCheckersCatchAMissingSafetyMechanism(t *testing.T) {
 	for name, m := range mutants {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			h := newHarness(t, deployEtcd(t, 1), m.build(t, name))
+			// No mutant needs the shards to show, and they would cost time.
+			h := startHarness(t, deployEtcd(t, 1), everyPod(m.build(t, name)), 0)
 			caught := func() bool {
 				if m.rules == nil {
 					return h.hasAgedClaim()

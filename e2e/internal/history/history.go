@@ -69,6 +69,16 @@ const (
 // LatchCount is what every latch starts at.
 const LatchCount = 12
 
+// The places of the pods that share the shards: locks that the keeper holds, but for a moment now and
+// then, and that the standby waits on.
+const (
+	ShardStandby = 0
+	ShardKeeper  = 1
+)
+
+// ShardName is the name of a shard's lock.
+func ShardName(i int) string { return fmt.Sprint("shard-", i) }
+
 // Outcome is how a call ended. The zero value is unknown: it may have taken effect, or may yet.
 type Outcome string
 

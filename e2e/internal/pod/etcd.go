@@ -16,6 +16,9 @@ import (
 	"github.com/coco/coco/sdk/store"
 )
 
+// loginPatience is far longer than any outage that the harness causes.
+const loginPatience = 2 * time.Minute
+
 type etcdStore struct {
 	*etcdstore.Store
 	*mischief
@@ -28,13 +31,21 @@ func (s etcdStore) Grant(ctx context.Context, owner store.Owner, ttl time.Durati
 // spared marks the context of a request that is the pod's own, and not Coco's.
 type spared struct{}
 
-func openEtcd(links, _ []string, m *mischief) (backend, error) {
-	cfg := clientv3.Config{Logger: zap.NewNop(), DialOptions: []grpc.DialOption{grpc.WithChainUnaryInterceptor(m.intercept)}}
+// openEtcd takes a user and a password.
+func openEtcd(links, args []string, m *mischief) (backend, error) {
+	cfg := clientv3.Config{
+		Username: args[0], Password: args[1], DialTimeout: 2 * time.Second, Logger: zap.NewNop(),
+		DialOptions: []grpc.DialOption{grpc.WithChainUnaryInterceptor(m.intercept)},
+	}
 	for _, link := range links {
 		_, proxy, _ := strings.Cut(link, "=")
 		cfg.Endpoints = append(cfg.Endpoints, proxy)
 	}
+	// Logging in needs an etcd that serves, and a pod may be started in the middle of an outage.
 	client, err := clientv3.New(cfg)
+	for end := time.Now().Add(loginPatience); err != nil && time.Now().Before(end); client, err = clientv3.New(cfg) {
+		time.Sleep(100 * time.Millisecond)
+	}
 	if err != nil {
 		return backend{}, err
 	}

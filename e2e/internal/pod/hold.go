@@ -75,7 +75,7 @@ func (w worker) use(hold *sdk.Hold, asked history.Time, d time.Duration, shares 
 	for ctx.Err() == nil {
 		select {
 		case <-ctx.Done():
-		case <-time.After(50 * time.Millisecond):
+		case <-time.After(w.glance):
 		}
 		if now := history.Now(); hold.Err() == nil {
 			believed = now

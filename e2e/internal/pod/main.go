@@ -33,6 +33,7 @@ const noticeablePause = 150 * time.Millisecond
 type pod struct {
 	name        string
 	index, pods int
+	shards      int
 	seed        uint64
 	coco        *sdk.Client
 	backend     backend
@@ -49,6 +50,7 @@ func main() {
 	flag.StringVar(&p.name, "name", "", "a name that no other process of the run has")
 	flag.IntVar(&p.index, "index", 0, "this pod's place among the pods")
 	flag.IntVar(&p.pods, "pods", 1, "how many pods there are")
+	flag.IntVar(&p.shards, "shards", 0, "how many shards there are")
 	flag.Uint64Var(&p.seed, "seed", 0, "the seed of this pod's choices")
 	lease := flag.Duration("lease", 0, "the client's lease")
 	kind := flag.String("store", "", "the kind of store")

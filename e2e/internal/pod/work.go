@@ -17,16 +17,18 @@ import (
 type worker struct {
 	*pod
 	random *rand.Rand
+	// glance is how often the worker checks that it still has a hold which it is using.
+	glance time.Duration
 }
 
 func (p *pod) startWork() *sync.WaitGroup {
 	var workers sync.WaitGroup
 	// Jobs that stand twice contend within the client too.
-	for i, job := range []func(worker){
+	for i, job := range append([]func(worker){
 		worker.keepPost, worker.coverPost, worker.swap, worker.lock, worker.lock, worker.lockBoth,
 		worker.takePermits, worker.takePermits, worker.readOrWrite, worker.lead, worker.runOnce, worker.countDown, worker.await,
-	} {
-		w := worker{p, rand.New(rand.NewPCG(p.seed, uint64(i+1)))}
+	}, p.shardJobs()...) {
+		w := worker{p, rand.New(rand.NewPCG(p.seed, uint64(i+1))), 50 * time.Millisecond}
 		workers.Go(func() {
 			for p.working.Err() == nil {
 				job(w)
@@ -51,8 +53,10 @@ func (w worker) keepPost() { w.holdPost(w.index, time.Hour) }
 
 func (w worker) coverPost() { w.holdPost((w.index+1)%w.pods, 0) }
 
-func (w worker) holdPost(index int, d time.Duration) {
-	name, asked := fmt.Sprint("post-", index), history.Now()
+func (w worker) holdPost(index int, d time.Duration) { w.holdLock(fmt.Sprint("post-", index), d) }
+
+func (w worker) holdLock(name string, d time.Duration) {
+	asked := history.Now()
 	if hold, err := w.coco.Lock(name).Acquire(w.working); w.succeeded(err) {
 		w.use(hold, asked, d, share{name, hold, 1, 1})
 	}

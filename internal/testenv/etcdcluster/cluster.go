@@ -9,9 +9,11 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/coco/coco/internal/testenv"
@@ -140,6 +142,27 @@ func (c *Cluster) agreedLeader() (*Member, error) {
 		}
 	}
 	return nil, errors.New("the members name no common leader")
+}
+
+// Depose has the leader hand over to the next member, and returns when that one leads.
+func (c *Cluster) Depose(ctx context.Context, leader *Member) error {
+	ctx, cancel := context.WithTimeout(ctx, testenv.Patience)
+	defer cancel()
+	next := c.Members[(slices.Index(c.Members, leader)+1)%len(c.Members)]
+	status, err := c.Admin.Status(ctx, next.client.Address)
+	if err != nil {
+		return err
+	}
+	toLeader, err := Connect(c.adminUser, leader.client.Address)
+	if err != nil {
+		return err
+	}
+	defer toLeader.Close()
+	// A busy machine may have cost it the lead already, which does as well.
+	if _, err := toLeader.MoveLeader(ctx, status.Header.MemberId); !errors.Is(err, rpctypes.ErrNotLeader) {
+		return err
+	}
+	return nil
 }
 
 // Compact drops all history, and returns when the first member has freed the space.
