@@ -1,0 +1,129 @@
+package e2e
+
+import (
+	"archive/tar"
+	"bytes"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/coco/coco/e2e/internal/history"
+	"github.com/coco/coco/internal/testenv"
+)
+
+// releasedCommit is the version that runs beside this one while a service is being upgraded.
+const releasedCommit = "869a9dd095d597a0ebf9981928c003e677052e31"
+
+// library is the directories that a program which uses Coco on etcd and Redis is built from.
+var library = []string{"sdk", "etcdstore", "redisstore"}
+
+// releasedPod is today's pod, built on the released library. So the pod may use only what both have.
+func releasedPod(t *testing.T) string {
+	files := map[string][]byte{}
+	for _, dir := range library {
+		testenv.Check(t, fs.WalkDir(os.DirFS(repository), dir, func(file string, entry fs.DirEntry, err error) error {
+			if err == nil && !entry.IsDir() {
+				files[file] = nil
+			}
+			return err
+		}))
+	}
+	git := exec.Command("git", append([]string{"-C", repository, "archive", releasedCommit}, library...)...)
+	var said strings.Builder
+	git.Stderr = &said
+	archive, err := git.Output()
+	if err != nil {
+		t.Fatalf("this test builds commit %s, so it needs git and the repository's history; "+
+			"in a shallow clone, run `git fetch --unshallow`: %v: %s", releasedCommit, err, &said)
+	}
+	for entries := tar.NewReader(bytes.NewReader(archive)); ; {
+		entry, err := entries.Next()
+		if errors.Is(err, io.EOF) {
+			return editedPod(t, "pod-released", files)
+		}
+		testenv.Check(t, err)
+		if entry.Typeflag == tar.TypeReg {
+			files[entry.Name], err = io.ReadAll(entries)
+			testenv.Check(t, err)
+		}
+	}
+}
+
+// The history's checkers show that the two versions exclude each other, and that each takes in the
+// other's latches and runs. The test itself sees to it that they have had the occasion.
+func TestTheReleasedVersionRunsBesideThisOne(t *testing.T) {
+	t.Parallel()
+	for name, elections := range map[string][]string{
+		"etcd":     {"leadership handed over", "leader killed"},
+		"sentinel": {"failover to a replica that lags"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			// The shards' keeper is of this version, and so spreads its claims over etcd leases.
+			current, released := program(t, "pod", "e2e/internal/pod"), releasedPod(t)
+			programs := [podCount]string{history.ShardStandby: released, history.ShardKeeper: current, released, current}
+			h := startHarness(t, deployments[name](t), programs, shardCount)
+			isReleased := func(name string) bool {
+				return slices.ContainsFunc(h.pods, func(p *pod) bool { return p.name == name && p.program == released })
+			}
+
+			faults := slices.DeleteFunc(slices.Clone(h.faults), func(f fault) bool { return !slices.Contains(elections, f.name) })
+			if len(faults) != len(elections) {
+				t.Fatalf("the deployment lacks one of the faults %q", elections)
+			}
+			h.inflict(faults, 1, func() bool { return false })
+			h.awaitMeetings(isReleased)
+			h.verify()
+		})
+	}
+}
+
+// meeting is a moment at which one version depends on what the other wrote.
+type meeting struct {
+	// job is the stem of the name of what they share.
+	job            string
+	releasedSecond bool
+}
+
+// awaitMeetings waits until each version has, from now on, followed the other in every job.
+func (h *harness) awaitMeetings(isReleased func(pod string) bool) {
+	since := history.Now()
+	var missing []meeting
+	if !within(patience, func() bool {
+		time.Sleep(200 * time.Millisecond)
+		met := meetings(h.record.Since(since), isReleased)
+		missing = nil
+		for _, job := range []string{"a", "permits", "rw", "leader", "shard", "run", "latch"} {
+			for _, m := range []meeting{{job, false}, {job, true}} {
+				if !met[m] {
+					missing = append(missing, m)
+				}
+			}
+		}
+		return missing == nil
+	}) {
+		h.t.Errorf("the versions never met in: %+v", missing)
+	}
+}
+
+// meetings finds each hold that follows the other version's, each call of Once that follows the other
+// version's run, and each reading of a latch that follows the other version's count-down.
+func meetings(events history.History, isReleased func(pod string) bool) map[meeting]bool {
+	met, written := map[meeting]bool{}, map[string]history.Event{}
+	for _, e := range events {
+		reads := e.Kind == history.Hold || e.Kind == history.OnceCall || e.Kind == history.Count
+		if last, ok := written[e.Name]; ok && reads && last.End < e.Start && isReleased(last.Pod) != isReleased(e.Pod) {
+			met[meeting{jobOf(e), isReleased(e.Pod)}] = true
+		}
+		if e.End != 0 && (e.Kind == history.Hold || e.Kind == history.OnceRun || e.Kind == history.CountDown && e.Outcome == history.Done) {
+			written[e.Name] = e
+		}
+	}
+	return met
+}
