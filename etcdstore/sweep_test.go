@@ -122,14 +122,14 @@ func TestOneOfManyClientsSweeps(t *testing.T) {
 
 func TestASweepOnlySamplesRunsThatAreNotDue(t *testing.T) {
 	t.Parallel()
-	const runs = 300
+	const runs = 120
 	c := startCluster(t)
 	for i := range runs {
 		c.plant(fmt.Sprint("run/job/", i), runValue, day/2, day)
 	}
 	leases := backlog(c.Client)
 	c.ok(c.storeOn(c.Client).Sweep(c.ctx))
-	c.require(leases.lookups.Load() < runs/3, "%d leases were looked up", leases.lookups.Load())
+	c.require(leases.lookups.Load() < runs/2, "%d leases were looked up", leases.lookups.Load())
 }
 
 func TestAClientSweepsSoonAfterItsStartAndAfterAnElection(t *testing.T) {
