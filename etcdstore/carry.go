@@ -12,7 +12,7 @@ const (
 	// maxCarried keys move in one transaction, and maxCarrying of those are in flight. More would
 	// keep etcd's other clients waiting.
 	maxCarried  = 512
-	maxCarrying = 3
+	maxCarrying = 2
 	// maxCarryBytes keeps a request under etcd's 1.5 MiB, and carryOverhead is a put's share beside its text.
 	maxCarryBytes = 1 << 20
 	carryOverhead = 48
