@@ -17,6 +17,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/server/v3/embed"
 	"golang.org/x/sync/errgroup"
+	"google.golang.org/grpc"
 
 	"github.com/coco/coco/etcdstore"
 	"github.com/coco/coco/etcdstore/etcdtest"
@@ -318,4 +319,25 @@ func TestOnlyARiseOfTheTermStartsAMove(t *testing.T) {
 			c.require(moved == (history.moves && i == len(history.terms)-1), "%s: after renewal %d, moved is %t", name, i+1, moved)
 		}
 	}
+}
+
+func TestAnOldTermFromOneMemberDoesNotHideAnElection(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t)
+	var elected atomic.Bool
+	terms := func(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, send grpc.UnaryInvoker, opts ...grpc.CallOption) error {
+		err := send(ctx, method, request, reply, conn, opts...)
+		if read, ok := reply.(*pb.RangeResponse); ok && err == nil && elected.Load() {
+			read.Header.RaftTerm--
+		} else if written, ok := reply.(*pb.TxnResponse); ok && err == nil && elected.Load() {
+			written.Header.RaftTerm++
+		}
+		return err
+	}
+	l := c.lease(c.storeOn(c.connect(clientv3.Config{
+		Endpoints: []string{c.Endpoint}, DialOptions: []grpc.DialOption{grpc.WithChainUnaryInterceptor(terms)},
+	})), store.Owner{})
+	elected.Store(true)
+	c.ok(l.Renew(c.ctx))
+	c.carried(l)
 }

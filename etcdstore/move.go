@@ -110,9 +110,7 @@ func (l *lease) insist(ctx context.Context, step func(context.Context) error) er
 		if err == nil || errors.Is(err, store.ErrNoLease) || errors.Is(err, store.ErrRefused) {
 			return err
 		}
-		select {
-		case <-time.After(movePause):
-		case <-ctx.Done():
+		if !sleep(ctx, movePause) {
 			return err
 		}
 	}

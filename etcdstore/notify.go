@@ -14,7 +14,7 @@ import (
 
 var errRewritten = errors.New("etcd: a claim was overwritten")
 
-// ChecksItsWatches implements [store.SelfChecker]: each stream of watches is probed when it is quiet.
+// ChecksItsWatches implements [store.SelfChecker]: each stream of watches is probed every few seconds.
 func (*Store) ChecksItsWatches() {}
 
 // follow reports the keys once, and then each batch of later events, until the watch or a report fails.

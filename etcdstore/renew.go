@@ -45,6 +45,9 @@ func (l *lease) Renew(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
+		if term < r.term {
+			term = max(term, s.termOfAWrite(ctx))
+		}
 		newTerm := l.noteTerm(r, term)
 		if newTerm == 0 && r.settled && !lacking {
 			l.sweepIfDue(term)
@@ -148,6 +151,20 @@ func (l *lease) confirmKeepAlive(ctx context.Context, id clientv3.LeaseID, sent 
 	}
 	l.unanswered.Store(0)
 	return nil
+}
+
+// termOfAWrite returns the true raft term, or zero. A member reports the term of the last entry that
+// it has applied, so it is given one that changes nothing. One that is fresh from a snapshot may
+// refuse, and each try goes to the next endpoint.
+func (s *Store) termOfAWrite(ctx context.Context) uint64 {
+	for range 3 {
+		attempt, cancel := context.WithTimeout(ctx, time.Second)
+		resp, err := s.txn(attempt, nil, []clientv3.Op{clientv3.OpDelete(string(s.keys))})
+		if cancel(); err == nil {
+			return resp.Header.GetRaftTerm()
+		}
+	}
+	return 0
 }
 
 // noteTerm returns term if it shows that the term of r's carriers is over, and otherwise zero.

@@ -39,10 +39,7 @@ func (r *rounds) join(ctx context.Context) (context.Context, context.CancelFunc)
 	gap, end := time.Until(r.start), r.end
 	r.mu.Unlock()
 	if gap > 0 {
-		select {
-		case <-time.After(gap):
-		case <-ctx.Done():
-		}
+		sleep(ctx, gap)
 	}
 	return context.WithDeadline(ctx, end)
 }

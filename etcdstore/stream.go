@@ -2,7 +2,6 @@ package etcdstore
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"sync"
 	"time"
@@ -10,16 +9,6 @@ import (
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
 )
-
-const (
-	// probeAfter is how long a stream may be quiet before it is asked for a sign of life.
-	probeAfter = 3 * time.Second
-	// probePatience is how long it then has to give one. It doubles, twice at most, while new
-	// streams give none, so that a slow server is still heard.
-	probePatience = 2 * time.Second
-)
-
-var errSilent = errors.New("the server has stopped answering")
 
 // streams hands out the stream on which a store opens its watches.
 type streams struct {
@@ -51,10 +40,9 @@ type stream struct {
 	toSend   []*pb.WatchRequest
 	// retired says that the stream takes no more watches.
 	retired bool
-	// heardAt is when something last arrived. probedAt is zero unless a probe has been sent since.
-	heardAt, probedAt time.Time
-	patience          time.Duration
-	check             *time.Timer
+	// heardAt is when something last arrived, and reached the highest revision that the member has shown.
+	heardAt time.Time
+	reached int64
 }
 
 // join puts w on the current stream, or on a new one.
@@ -71,15 +59,13 @@ func (s *Store) join(w *watcher) {
 			all.unheard = 0
 		}
 	}
-	on := &stream{
-		store: s, work: make(chan struct{}, 1), watchers: map[*watcher]struct{}{}, byID: map[int64]*watcher{}, lastID: -1,
-		patience: probePatience << min(all.unheard, 2),
-	}
+	on := &stream{store: s, work: make(chan struct{}, 1), watchers: map[*watcher]struct{}{}, byID: map[int64]*watcher{}, lastID: -1}
 	// Without a leader required, a member that is cut off would answer probes and report nothing.
 	on.ctx, on.end = context.WithCancelCause(clientv3.WithRequireLeader(context.Background()))
 	on.add(w)
 	all.current = on
 	go on.run()
+	go on.keepProbing(probePatience << min(all.unheard, 2))
 }
 
 // add also reports whether anything has ever arrived on the stream.
@@ -102,9 +88,6 @@ func signal(c chan struct{}) {
 }
 
 func (on *stream) run() {
-	on.mu.Lock()
-	on.check = time.AfterFunc(0, on.checkLife)
-	on.mu.Unlock()
 	wire, namespace, err := on.store.dialWatches(on.ctx)
 	if err == nil {
 		go on.keepSending(wire, namespace)
@@ -120,30 +103,10 @@ func (on *stream) run() {
 	on.mu.Lock()
 	defer on.mu.Unlock()
 	on.retired = true
-	on.check.Stop()
 	// The cause is only quoted, as it is the stream that has failed: a new one may well be allowed.
 	err = fmt.Errorf("etcd: watch: %s", context.Cause(on.ctx).Error())
 	for w := range on.watchers {
 		on.dropLocked(w, err)
-	}
-}
-
-// checkLife ends a stream that does not answer, as one to a frozen member does not. The probe is a
-// watch that nobody listens to: etcd may ignore a request for progress, and its proxy always does.
-func (on *stream) checkLife() {
-	on.mu.Lock()
-	defer on.mu.Unlock()
-	switch quiet := time.Since(on.heardAt); {
-	case on.ctx.Err() != nil:
-	case !on.probedAt.IsZero():
-		on.end(errSilent)
-	case quiet < probeAfter:
-		on.check.Reset(probeAfter - quiet)
-	default:
-		on.probedAt = time.Now()
-		on.toCreate = append(on.toCreate, &watcher{span: span{key: string(on.store.keys)}})
-		signal(on.work)
-		on.check.Reset(on.patience)
 	}
 }
 
@@ -183,7 +146,7 @@ func (on *stream) takeRequests(namespace string) []*pb.WatchRequest {
 func (on *stream) deliver(resp *pb.WatchResponse, namespace string) {
 	on.mu.Lock()
 	defer on.mu.Unlock()
-	on.heardAt, on.probedAt = time.Now(), time.Time{}
+	on.heardAt, on.reached = time.Now(), max(on.reached, resp.Header.GetRevision())
 	switch w := on.byID[resp.WatchId]; {
 	case resp.Created && resp.Canceled:
 		on.refusedLocked(resp.CancelReason)
@@ -205,8 +168,11 @@ func (on *stream) deliver(resp *pb.WatchResponse, namespace string) {
 		if resp.Created && !w.open {
 			w.open, w.openedAt = true, resp.Header.GetRevision()
 		}
-		for _, event := range resp.Events {
-			event.Kv.Key = event.Kv.Key[len(namespace):]
+		// Without a namespace, the events may be an embedded server's own, which must not be written to.
+		if namespace != "" {
+			for _, event := range resp.Events {
+				event.Kv.Key = event.Kv.Key[len(namespace):]
+			}
 		}
 		if w.events = append(w.events, resp.Events...); !resp.Created && len(resp.Events) == 0 {
 			w.progress = resp.Header.GetRevision()

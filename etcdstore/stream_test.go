@@ -165,3 +165,48 @@ func TestCloseWithTheStoreDownLeavesNoGoroutine(t *testing.T) {
 	c.ok(holder.Close())
 	awaitNoGoroutines(t)
 }
+
+// stalledMember is a stream to a member that still opens watches, and applies nothing after a revision.
+type stalledMember struct {
+	grpc.ClientStream
+	at *atomic.Int64
+}
+
+func (m stalledMember) RecvMsg(message any) error {
+	for {
+		if err := m.ClientStream.RecvMsg(message); err != nil {
+			return err
+		}
+		resp, at := message.(*pb.WatchResponse), m.at.Load()
+		if at != 0 {
+			resp.Header.Revision = min(resp.Header.Revision, at)
+		}
+		if at == 0 || len(resp.Events) == 0 {
+			return nil
+		}
+	}
+}
+
+func TestAWaiterLeavesAMemberThatAnswersAndAppliesNothing(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t)
+	var stalledAt, streams atomic.Int64
+	stallFirst := func(ctx context.Context, desc *grpc.StreamDesc, conn *grpc.ClientConn, method string,
+		open grpc.Streamer, opts ...grpc.CallOption,
+	) (grpc.ClientStream, error) {
+		stream, err := open(ctx, desc, conn, method, opts...)
+		if err == nil && method == pb.Watch_Watch_FullMethodName && streams.Add(1) == 1 {
+			stream = stalledMember{stream, &stalledAt}
+		}
+		return stream, err
+	}
+	s := c.storeOn(c.connect(clientv3.Config{
+		Endpoints: []string{c.Endpoint}, DialOptions: []grpc.DialOption{grpc.WithChainStreamInterceptor(stallFirst)},
+	}))
+	h := c.take(c.pod().Lock("job"))
+	waiter := c.line(c.podOn(s), "job")
+	c.keptOut(waiter)
+	stalledAt.Store(c.everyKey().Header.Revision)
+	c.ok(h.Release())
+	c.granted(waiter)
+}

@@ -70,6 +70,10 @@ func (l *lease) audit(ctx context.Context) error {
 			cl.lose(lossRemoved)
 		}
 	}
+	// Its removal may fail, and the next audit must then find it again.
+	for _, stray := range strays {
+		l.suspects.add(stray.Resource, copyLife*l.terms.interval)
+	}
 	c.mu.Unlock()
 
 	// A stray is a write that arrived after its caller had given up and cleaned up.

@@ -49,7 +49,8 @@ func (s *suspects) add(r store.Resource, life time.Duration) {
 //
 // So that waiting costs no traffic for each name, a lease that has mostly waiters is audited only
 // where it holds or may have a stray. A waiter whose claim has been removed learns that from its
-// queue, when its turn would have come at the latest.
+// queue, when its turn would have come at the latest. The exception is a waiter in a crowd that could
+// be handed the lock by another of this client's, which asks the store nothing.
 func (l *lease) auditScopeLocked() map[store.Resource]bool {
 	now := time.Now()
 	maps.DeleteFunc(l.suspects.until, func(_ store.Resource, until time.Time) bool { return now.After(until) })
@@ -61,7 +62,8 @@ func (l *lease) auditScopeLocked() map[store.Resource]bool {
 		scope[r] = true
 	}
 	for _, cl := range l.claims {
-		if cl.state == admitted || cl.state == held {
+		q := cl.queue
+		if cl.state == admitted || cl.state == held || q.waiting > 1 && !q.mirroring {
 			scope[cl.Resource] = true
 		}
 		if claimsPerQueue*len(scope) >= len(l.claims) {

@@ -261,8 +261,8 @@ func TestIdleLeasesOfOddLengthsDoNotPileUp(t *testing.T) {
 	bubble(t, func(b *bench) {
 		pod := b.Pod()
 		kept := b.Take(pod.Lock("kept", sdk.WithLease(time.Minute)))
-		for i := range time.Duration(20) {
-			b.OK(pod.Lock("job", sdk.WithLease(lease+i*time.Second)).Do(b.Ctx, rig.Nothing))
+		for i := range 20 {
+			b.OK(pod.Lock("job", sdk.WithLease(lease+time.Duration(i)*time.Second)).Do(b.Ctx, rig.Nothing))
 		}
 		b.at(5 * time.Minute)
 		rig.Equal(b.Rig, "open leases", pod.Link.Count(rig.Grant)-pod.Link.Count(rig.Close), 2)
@@ -333,5 +333,25 @@ func TestManyWaitersAreNotAuditedAndTheHoldsBesideThemAre(t *testing.T) {
 		b.OK((<-late)(b.Ctx))
 		b.freedAt(rig.Lock("other"), 21*interval)
 		rig.Equal(b.Rig, "lists of all claims", pod.Link.Count(rig.Claims), 0)
+	})
+}
+
+func TestAWaiterInACrowdIsNotHandedALockAfterItsClaimWasRemoved(t *testing.T) {
+	bubble(t, func(b *bench) {
+		holder, pod := b.Pod(), b.Pod()
+		for i := range 100 {
+			name := fmt.Sprint("busy", i)
+			b.Take(holder.Lock(name))
+			b.Line(pod.Lock(name), rig.Lock(name))
+		}
+		h := b.Take(holder.Lock("job"))
+		first, removed := b.Line(pod.Lock("job"), job), b.Line(pod.Lock("job"), job)
+		_, others := b.lineUp(12)
+		b.OK(pod.Link.RemoveClaim(b.Ctx, b.Claims(job)[2]))
+		b.at(2 * interval)
+		b.OK(h.Release())
+		b.OK(first.Granted(0).Release())
+		others[0].Granted(0)
+		removed.Blocked()
 	})
 }
