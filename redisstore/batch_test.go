@@ -3,8 +3,7 @@ package redisstore_test
 import (
 	"context"
 	"errors"
-	"io"
-	"net"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -17,128 +16,37 @@ import (
 	"github.com/coco/coco/sdk/store"
 )
 
-// onShortcut shows act the writes that go out on their caller's goroutine. Of the scripts that these
-// tests run, only those have a deadline.
-func onShortcut(client redis.UniversalClient, act hook) {
-	client.AddHook(hook(func(ctx context.Context, cmd redis.Cmder, send redis.ProcessHook) error {
-		if _, bounded := ctx.Deadline(); bounded && cmd.Name() == "evalsha" {
-			return act(ctx, cmd, send)
-		}
-		return send(ctx, cmd)
-	}))
-}
-
-// deadlineSpy notes the latest deadline for a read.
-type deadlineSpy struct {
-	net.Conn
-	latest *atomic.Pointer[time.Time]
-}
-
-func (c deadlineSpy) SetReadDeadline(at time.Time) error {
-	if !at.IsZero() {
-		c.latest.Store(&at)
-	}
-	return c.Conn.SetReadDeadline(at)
-}
-
-func TestALoneWriteEndsWithItsContextOnASilentServer(t *testing.T) {
-	t.Parallel()
-	link := proxy.Start(t, redisserver.Start(t).Address)
-	var readUntil atomic.Pointer[time.Time]
-	client := connect(t, redis.UniversalOptions{
-		Addrs: []string{link.Address}, ReadTimeout: -1, WriteTimeout: -1,
-		Dialer: func(ctx context.Context, network, address string) (net.Conn, error) {
-			conn, err := new(net.Dialer).DialContext(ctx, network, address)
-			return deadlineSpy{conn, &readUntil}, err
-		},
-	})
-	ctx, cancel := context.WithCancel(t.Context())
-	defer cancel()
-	onShortcut(client, func(ctx context.Context, cmd redis.Cmder, send redis.ProcessHook) error {
-		link.Set(proxy.Silent)
-		cancel()
-		readUntil.Store(new(time.Time))
-		err := send(ctx, cmd)
-		if deadline, _ := ctx.Deadline(); readUntil.Load().After(deadline) {
-			t.Errorf("the read could go on for %v past the shortcut's deadline", readUntil.Load().Sub(deadline))
-		}
-		return err
-	})
-	l := grant(t, eagerStore(t, client), "holder", time.Hour)
-	defer time.AfterFunc(patience, func() { link.Set(proxy.Fault{}) }).Stop()
-	defer link.Set(proxy.Fault{})
-	var err error
-	testenv.Eventually(t, "a write to take the shortcut", func() bool {
-		_, err = l.Enqueue(ctx, exclusive(job, 1), store.EnqueueOptions{})
-		return err != nil
-	})
-	testenv.Fails(t, err, context.Canceled)
-	if client.(*redis.Client).Options().ContextTimeoutEnabled {
-		t.Error("the options of the caller's client were changed")
-	}
-}
-
-func TestALoneWriteWhoseReplyIsLostCountsOnce(t *testing.T) {
-	t.Parallel()
-	for _, action := range []string{"e", "l"} {
-		client := connect(t, redis.UniversalOptions{Addrs: addresses(redisserver.Start(t))})
-		var lost atomic.Bool
-		onShortcut(client, func(ctx context.Context, cmd redis.Cmder, send redis.ProcessHook) error {
-			if err := send(ctx, cmd); err != nil || cmd.Args()[6] != action {
-				return err
-			}
-			lost.Store(true)
-			return io.EOF
-		})
-		s := eagerStore(t, client)
-		l, id := grant(t, s, "holder", time.Hour), store.ClaimID(0)
-		testenv.Eventually(t, "a reply to be lost", func() bool {
-			id++
-			testenv.Check(t, l.Remove(t.Context(), join(t, l, exclusive(job, id))))
-			return lost.Load()
-		})
-		if queue, err := s.Queue(t.Context(), job); err != nil || len(queue.Claims) > 0 {
-			t.Errorf("got %v and %v, want an empty queue", queue.Claims, err)
-		}
-	}
-}
-
-// Such a client never clears a deadline, so one would break the connection for its next user.
-func TestAClientThatSetsNoDeadlinesIsGivenNone(t *testing.T) {
-	t.Parallel()
-	client := connect(t, redis.UniversalOptions{Addrs: addresses(redisserver.Start(t)), ReadTimeout: -2, WriteTimeout: -2})
-	onShortcut(client, func(ctx context.Context, cmd redis.Cmder, send redis.ProcessHook) error {
-		t.Error("a write took the shortcut")
-		return send(ctx, cmd)
-	})
-	l := grant(t, eagerStore(t, client), "holder", time.Hour)
-	for id := range store.ClaimID(50) {
-		join(t, l, exclusive(job, id+1))
-	}
-}
-
 // stall holds up one write. A store takes part by its hook.
 type stall struct {
-	armed         atomic.Bool
-	reached, over chan struct{}
+	// next, if it is set, holds up the next command.
+	next atomic.Pointer[gate]
+	// held is the last command that was held up.
+	held []any
 }
 
+type gate struct{ reached, over chan struct{} }
+
 func (s *stall) hook(ctx context.Context, cmd redis.Cmder, send redis.ProcessHook) error {
-	if s.armed.Swap(false) {
-		close(s.reached)
-		<-s.over
+	if g := s.next.Swap(nil); g != nil {
+		s.held = cmd.Args()
+		close(g.reached)
+		<-g.over
 	}
 	return send(ctx, cmd)
 }
 
 // enqueue returns once c is held up. resume sends it on, and returns its error.
 func (s *stall) enqueue(ctx context.Context, l store.Lease, c store.Claim) (resume func() error) {
-	s.reached, s.over = make(chan struct{}), make(chan struct{})
-	s.armed.Store(true)
+	g := &gate{make(chan struct{}), make(chan struct{})}
+	s.next.Store(g)
 	result := enqueueAside(ctx, l, c)
-	<-s.reached
+	<-g.reached
 	return func() error {
-		close(s.over)
+		if ctx.Err() != nil {
+			defer close(g.over) // The caller leaves first, so the Redis client sends nothing.
+		} else {
+			close(g.over)
+		}
 		return <-result
 	}
 }
@@ -152,16 +60,58 @@ func enqueueAside(ctx context.Context, l store.Lease, c store.Claim) <-chan erro
 	return result
 }
 
-func TestAWriteGoesOutPastAStalledBatch(t *testing.T) {
+func TestBatchesMayOvertakeEachOther(t *testing.T) {
 	t.Parallel()
+	server := redisserver.Start(t)
 	var stall stall
-	l := grant(t, hookedStore(t, redisserver.Start(t), stall.hook), "holder", time.Hour)
+	l := grant(t, hookedStore(t, server, stall.hook), "holder", time.Hour)
 	resume := stall.enqueue(t.Context(), l, exclusive(job, 1))
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
-	defer cancel()
-	_, err := l.Enqueue(ctx, exclusive(job, 2), store.EnqueueOptions{})
-	if late := resume(); err != nil || !redis.HasErrorPrefix(errors.Unwrap(late), "COCO_LATE") {
-		t.Errorf("got %v, and %v for the write that stalled", err, late)
+	join(t, l, exclusive(job, 2))
+	join(t, l, exclusive(job, 3))
+	testenv.Check(t, resume())
+	if server.Admin.LLen(t.Context(), jobQueue).Val() != 3 || server.Admin.HExists(t.Context(), claimsOf(l), "gaps").Val() {
+		t.Errorf("the lease has %v", server.Admin.HGetAll(t.Context(), claimsOf(l)).Val())
+	}
+}
+
+// The batch in between has told the server that the enqueue is still awaited.
+func TestAnEnqueueInFlightCannotLandAfterItsRemoval(t *testing.T) {
+	t.Parallel()
+	server, ctx := redisserver.Start(t), t.Context()
+	var stall stall
+	s := hookedStore(t, server, stall.hook)
+	l := grant(t, s, "holder", time.Hour)
+	join(t, l, exclusive(report, 1))
+	hasty, giveUp := context.WithCancel(ctx)
+	resume := stall.enqueue(hasty, l, exclusive(job, 2))
+	join(t, l, exclusive(report, 3))
+	giveUp()
+	testenv.Fails(t, resume(), context.Canceled)
+	testenv.Fails(t, l.Remove(ctx, exclusive(job, 2)), store.ErrNoClaim)
+	testenv.Check(t, server.Admin.Do(ctx, stall.held...).Err())
+	wantEmpty(t, s, job)
+}
+
+func TestABurstOnASlowLinkTakesFewScripts(t *testing.T) {
+	t.Parallel()
+	const callers = 5000
+	link := proxy.Start(t, redisserver.Start(t).Address)
+	s, scripts := countedStore(t, link.Address)
+	l := grant(t, s, "holder", time.Hour)
+	link.Set(proxy.Fault{Delay: 50 * time.Millisecond})
+	var burst sync.WaitGroup
+	for id := range store.ClaimID(callers) {
+		burst.Go(func() {
+			c := exclusive(numbered(int(id)), id+1)
+			_, err := l.Enqueue(t.Context(), c, store.EnqueueOptions{})
+			if err = errors.Join(err, l.Remove(t.Context(), c)); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	burst.Wait()
+	if n := scripts.Load(); n > callers/10 {
+		t.Errorf("%d cycles took %d scripts", callers, n)
 	}
 }
 
@@ -175,13 +125,13 @@ func TestARefusedEnqueueDoesNotRaiseTheHorizon(t *testing.T) {
 	testenv.Check(t, server.Admin.HSet(ctx, root+"meta", "last", time.Now().Add(time.Hour).UnixMicro()).Err())
 	testenv.Check(t, server.Admin.ConfigSet(ctx, "maxmemory", "1").Err())
 
-	// The two writes gather behind the stalled one.
-	resume := stall.enqueue(ctx, l, first)
+	// The two writes gather behind the stalled ones, which fill the window.
+	resume, resumeOther := stall.enqueue(ctx, l, first), stall.enqueue(ctx, l, first)
 	refused := enqueueAside(ctx, l, exclusive(report, 2))
 	repeated, err := l.Enqueue(ctx, first, store.EnqueueOptions{Peek: true})
 	testenv.Check(t, err)
 	testenv.Fails(t, <-refused, store.ErrRefused, "maxmemory")
-	_ = resume()
+	_, _ = resume(), resumeOther()
 
 	testenv.Check(t, server.Admin.ConfigSet(ctx, "maxmemory", "0").Err())
 	if next := join(t, l, exclusive(job, 3)); next.Token <= repeated.Queue.Horizon {

@@ -20,9 +20,6 @@ import (
 // golden has the commands that rebuild a store of format version 1, a line each. It stays as it is.
 const golden = "testdata/format-v1.golden"
 
-// pass is written as well. Readers do without it.
-const pass = `["HSET","coco:lock:{4551}:meta","pass:7397792702215042021","2"]`
-
 var (
 	orderLock = store.Resource{Kind: store.KindLock, Name: "order:7 é"}
 	report    = store.Resource{Kind: store.KindOnce, Name: "report"}
@@ -89,7 +86,7 @@ func TestTheStoreWritesFormatVersion1(t *testing.T) {
 		slices.Sort(lines)
 		return strings.Join(lines, "\n")
 	}
-	if got, want := shape(dump(t, server.Admin)), shape(append(goldenLines(t), pass)); got != want {
+	if got, want := shape(dump(t, server.Admin)), shape(goldenLines(t)); got != want {
 		t.Errorf("got\n%s\nwant\n%s", got, want)
 	}
 }

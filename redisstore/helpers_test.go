@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"log/slog"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -47,6 +49,35 @@ func hookedStore(t *testing.T, server *redisserver.Server, h hook) *redisstore.S
 	client.AddHook(h)
 	return eagerStore(t, client)
 }
+
+// countedStore is an eagerStore that counts its scripts.
+func countedStore(t *testing.T, address string) (*redisstore.Store, *atomic.Int64) {
+	t.Helper()
+	client, scripts := connect(t, redis.UniversalOptions{Addrs: []string{address}}), new(atomic.Int64)
+	client.AddHook(hook(func(ctx context.Context, cmd redis.Cmder, send redis.ProcessHook) error {
+		if cmd.Name() == "evalsha" {
+			scripts.Add(1)
+		}
+		return send(ctx, cmd)
+	}))
+	return eagerStore(t, client), scripts
+}
+
+// joinMany queues a claim on each of n locks, which are named by their numbers.
+func joinMany(t *testing.T, l store.Lease, n int) {
+	t.Helper()
+	var all sync.WaitGroup
+	for i := range n {
+		all.Go(func() {
+			if _, err := l.Enqueue(t.Context(), exclusive(numbered(i), store.ClaimID(i+1)), store.EnqueueOptions{}); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	all.Wait()
+}
+
+func numbered(i int) store.Resource { return store.Resource{Kind: store.KindLock, Name: fmt.Sprint(i)} }
 
 // twice is a hook that sends each script twice, and loses the first reply.
 func twice(ctx context.Context, cmd redis.Cmder, send redis.ProcessHook) error {

@@ -2,24 +2,30 @@ package redisstore
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"sync"
-
-	"github.com/redis/go-redis/v9"
+	"time"
 )
 
-const listenerBacklog = 256
+// listenerBacklog is the number of unread messages beyond which a listener reads the state instead.
+const listenerBacklog = 1024
 
-// hub shares one subscriber connection among a store's watches, for as long as there are any. It
-// promises nothing: messages can be lost, and a listener makes up for that by reading.
+// hub shares one subscriber connection among a store's watches, for as long as there are any. A watch
+// sends nothing while nothing changes. The hub tells it when messages may have been lost, and the
+// watch makes up for that by reading.
 type hub struct {
-	client redis.UniversalClient
+	store *Store
 
 	mu       sync.Mutex
 	channels map[string]*channel
-	// changed has the channels that gained their first listener or lost their last. wake is nil
-	// while no goroutine runs.
-	changed map[string]struct{}
-	wake    chan struct{}
+	// waiters counts the listeners that are not patient. hurry is signalled for the first of them.
+	waiters int
+	hurry   chan struct{}
+	// stop ends the goroutine that keeps a connection, and is nil while there is none.
+	stop context.CancelFunc
+	// current is nil between connections.
+	current *connection
 }
 
 type channel struct {
@@ -27,10 +33,27 @@ type channel struct {
 	subscribed bool
 }
 
+// listener is the hub's side of one watch.
 type listener struct {
-	messages chan string
-	// missed is signalled once the subscription stands, and whenever messages are known to be lost.
-	missed chan struct{}
+	follower follower
+	// patient marks a watch that every client always has. Such watches alone need only a slow pulse.
+	patient bool
+	// wake is signalled when there is news.
+	wake chan struct{}
+
+	// Guarded by hub.mu.
+	news news
+	// checkedAt is when the watch began, or last had a spot check.
+	checkedAt time.Time
+}
+
+// news is what has come for a listener since it last looked.
+type news struct {
+	messages []string
+	// missed says that the state must be read: the subscription has just begun, or messages may be lost.
+	missed bool
+	// failure ends the watch.
+	failure error
 }
 
 func signal(c chan struct{}) {
@@ -40,109 +63,91 @@ func signal(c chan struct{}) {
 	}
 }
 
-func (h *hub) listen(name string) (_ *listener, stop func()) {
-	l := &listener{make(chan string, listenerBacklog), make(chan struct{}, 1)}
+func (l *listener) missLocked() {
+	l.news.missed = true
+	signal(l.wake)
+}
+
+func (h *hub) listen(name string, l *listener) (stop func()) {
+	l.wake, l.checkedAt = make(chan struct{}, 1), time.Now()
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	c := h.channels[name]
-	if h.wake == nil {
-		h.channels, h.changed, h.wake = map[string]*channel{}, map[string]struct{}{}, make(chan struct{}, 1)
-		go h.run(name, h.wake)
-	} else if c == nil {
-		h.change(name)
+	if h.stop == nil {
+		ctx, cancel := context.WithCancel(context.Background())
+		h.channels, h.hurry, h.stop = map[string]*channel{}, make(chan struct{}, 1), cancel
+		go h.run(ctx, h.hurry)
 	}
+	c := h.channels[name]
 	if c == nil {
 		c = &channel{listeners: map[*listener]struct{}{}}
 		h.channels[name] = c
+		h.changedLocked(name)
 	}
 	if c.listeners[l] = struct{}{}; c.subscribed {
-		signal(l.missed)
+		l.missLocked()
 	}
-	return l, func() {
-		h.mu.Lock()
-		defer h.mu.Unlock()
-		if delete(c.listeners, l); len(c.listeners) == 0 {
-			delete(h.channels, name)
-			h.change(name)
+	if !l.patient {
+		if h.waiters++; h.waiters == 1 {
+			signal(h.hurry)
 		}
 	}
+	return func() { h.leave(name, l) }
 }
 
-func (h *hub) change(name string) {
-	h.changed[name] = struct{}{}
-	signal(h.wake)
-}
-
-// run starts with a channel, by which a Cluster client picks the node. The Redis client reconnects
-// and subscribes again by itself.
-func (h *hub) run(first string, wake <-chan struct{}) {
-	ctx := context.Background()
-	subscriber := h.client.Subscribe(ctx, first)
-	incoming := subscriber.ChannelWithSubscriptions()
-	for {
-		select {
-		case event, open := <-incoming:
-			switch event := event.(type) {
-			case *redis.Message:
-				h.deliver(event.Channel, &event.Payload)
-			case *redis.Subscription:
-				if event.Kind == "subscribe" {
-					h.deliver(event.Channel, nil)
-				}
-			}
-			if !open {
-				incoming = nil
-			}
-		case <-wake:
-			added, dropped, idle := h.takeChanges()
-			if idle {
-				_ = subscriber.Close()
-				for open := incoming != nil; open; {
-					_, open = <-incoming
-				}
-				return
-			}
-			if len(added) > 0 {
-				_ = subscriber.Subscribe(ctx, added...)
-			}
-			if len(dropped) > 0 {
-				_ = subscriber.Unsubscribe(ctx, dropped...)
-			}
-		}
-	}
-}
-
-func (h *hub) takeChanges() (added, dropped []string, idle bool) {
+func (h *hub) leave(name string, l *listener) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	for name := range h.changed {
-		if h.channels[name] != nil {
-			added = append(added, name)
-		} else {
-			dropped = append(dropped, name)
-		}
+	if !l.patient {
+		h.waiters--
 	}
-	clear(h.changed)
-	if idle = len(h.channels) == 0; idle {
-		h.wake = nil
+	c := h.channels[name]
+	if delete(c.listeners, l); len(c.listeners) == 0 {
+		delete(h.channels, name)
+		h.changedLocked(name)
 	}
-	return added, dropped, idle
+	if len(h.channels) == 0 {
+		h.stop()
+		h.stop, h.current = nil, nil
+	}
+}
+
+func (h *hub) changedLocked(name string) {
+	if h.current != nil {
+		h.current.changed[name] = struct{}{}
+		signal(h.current.wake)
+	}
+}
+
+func (h *hub) take(l *listener) news {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	taken := l.news
+	l.news = news{}
+	return taken
+}
+
+func (h *hub) listenersLocked() (all []*listener) {
+	for _, c := range h.channels {
+		all = slices.AppendSeq(all, maps.Keys(c.listeners))
+	}
+	return all
 }
 
 // deliver takes nil for the start of a subscription.
-func (h *hub) deliver(name string, message *string) {
+func (h *hub) deliver(from *connection, name string, message *string) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	c := h.channels[name]
-	if c == nil {
+	if c == nil || from != h.current {
 		return
 	}
 	c.subscribed = c.subscribed || message == nil
 	for l := range c.listeners {
-		if message != nil && len(l.messages) < cap(l.messages) {
-			l.messages <- *message
+		if message != nil && len(l.news.messages) < listenerBacklog {
+			l.news.messages = append(l.news.messages, *message)
+			signal(l.wake)
 		} else {
-			signal(l.missed)
+			l.missLocked()
 		}
 	}
 }

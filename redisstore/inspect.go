@@ -17,6 +17,7 @@ import (
 
 const (
 	inspectInterval = time.Second
+	feedBacklog     = 256
 	// maxInspectionLag ends an inspection that has fallen behind, or whose connection is silent.
 	maxInspectionLag = 15 * time.Second
 )
@@ -58,9 +59,9 @@ type feed struct {
 
 // subscribe sends nil when the subscription has begun, and for each pong.
 func (in *inspection) subscribe(ctx context.Context) feed {
-	f := feed{make(chan *redis.Message, listenerBacklog), make(chan struct{}, 1)}
+	f := feed{make(chan *redis.Message, feedBacklog), make(chan struct{}, 1)}
 	go func() {
-		subscriber := in.store.client.PSubscribe(ctx, globCharacters.ReplaceAllString(in.store.channels, `\$0`)+"*")
+		subscriber := in.store.link.shared.PSubscribe(ctx, globCharacters.ReplaceAllString(in.store.channels, `\$0`)+"*")
 		var pinging sync.WaitGroup
 		defer pinging.Wait()
 		pinging.Go(func() {
@@ -77,7 +78,7 @@ func (in *inspection) subscribe(ctx context.Context) feed {
 		for {
 			event, err := subscriber.Receive(ctx)
 			if err != nil {
-				in.fail(explain(err))
+				in.fail(wrapError(err))
 				return
 			}
 			message, _ := event.(*redis.Message)
@@ -123,7 +124,9 @@ func (in *inspection) run(ctx context.Context) error {
 				if strings.HasPrefix(message.Payload, "+? ") {
 					return errForeignRecord
 				}
-				in.send(in.updateFor(strings.TrimPrefix(message.Channel, in.store.channels), message.Payload))
+				if channel := strings.TrimPrefix(message.Channel, in.store.channels); !strings.HasPrefix(channel, echoDir) {
+					in.send(in.updateFor(channel, message.Payload))
+				}
 				continue
 			}
 			in.caughtUp = true
@@ -147,8 +150,10 @@ func (in *inspection) send(u store.Update) {
 // expired finds the leases that have run out, and reads the server's clock.
 func (in *inspection) expired(ctx context.Context) (u store.Update, now time.Time, _ error) {
 	s := in.store
-	answer, err := s.read(ctx, command{"TIME"}, command{"HMGET", s.root + metaKey, "v", "epoch"},
-		command{"ZRANGE", s.root + leasesKey, "0", decimal(pageSize), "WITHSCORES"})
+	page := func(from int) command {
+		return command{"ZRANGE", s.root + leasesKey, decimal(from), decimal(from + pageSize - 1), "WITHSCORES"}
+	}
+	answer, err := s.read(ctx, command{"TIME"}, command{"HMGET", s.root + metaKey, "v", "epoch"}, page(0))
 	if err != nil {
 		return u, now, err
 	}
@@ -160,11 +165,21 @@ func (in *inspection) expired(ctx context.Context) (u store.Update, now time.Tim
 		return u, now, errNewHistory
 	}
 	in.epoch = epoch
-	for pair := range slices.Chunk(answer.at(2).texts(), 2) {
-		id, expiry := store.LeaseID(reply{pair[0]}.number()), time.UnixMilli(reply{pair[1]}.number())
-		if info, known := in.leases[id]; known && !expiry.After(now) {
-			u.Leases.Gone = append(u.Leases.Gone, id)
-			u.Losses.Put = append(u.Losses.Put, store.Loss{LeaseInfo: info, NotBefore: expiry, NotAfter: expiry, ClaimsKnown: true})
+	for from, leases := 0, answer.at(2).texts(); len(leases) > 0; leases = answer.at(0).texts() {
+		for pair := range slices.Chunk(leases, 2) {
+			id, expiry := store.LeaseID(reply{pair[0]}.number()), time.UnixMilli(reply{pair[1]}.number())
+			if expiry.After(now) {
+				return u, now, nil
+			}
+			if info, known := in.leases[id]; known {
+				u.Leases.Gone = append(u.Leases.Gone, id)
+				u.Losses.Put = append(u.Losses.Put, store.Loss{LeaseInfo: info, NotBefore: expiry, NotAfter: expiry, ClaimsKnown: true})
+			}
+		}
+		// A lease that shifts to an earlier page meanwhile is found the next time.
+		from += pageSize
+		if answer, err = s.read(ctx, page(from)); err != nil {
+			return u, now, err
 		}
 	}
 	return u, now, nil

@@ -24,7 +24,7 @@ func (s *Store) LeaseLeft(ctx context.Context, id store.LeaseID) (time.Duration,
 
 // LatchParts implements [store.Inspector].
 func (s *Store) LatchParts(ctx context.Context, l store.Latch, limit int) (parts []string, _ error) {
-	if err := s.scan(ctx, latchDir+l.Name, func(field, _ string) bool {
+	if err := s.scan(ctx, []string{latchDir + l.Name}, func(field, _ string) bool {
 		if part, ok := strings.CutPrefix(field, partField); ok && len(parts) < limit {
 			parts = append(parts, part)
 		}

@@ -90,11 +90,16 @@ func (p *picture) leaseUpdate(sign byte, text string) (u store.Update) {
 // withClaims makes the claims of leases go with them, and reports no loss twice.
 func (p *picture) withClaims(u store.Update) store.Update {
 	u.Losses.Put = slices.DeleteFunc(u.Losses.Put, func(loss store.Loss) bool { return p.leases[loss.ID].ID == 0 })
-	if len(u.Leases.Gone) > 0 {
-		for slot, lease := range p.claims {
-			if slices.Contains(u.Leases.Gone, lease) {
-				u.Claims.Gone = append(u.Claims.Gone, slot)
-			}
+	if len(u.Leases.Gone) == 0 {
+		return u
+	}
+	gone := make(map[store.LeaseID]bool, len(u.Leases.Gone))
+	for _, lease := range u.Leases.Gone {
+		gone[lease] = true
+	}
+	for slot, lease := range p.claims {
+		if gone[lease] {
+			u.Claims.Gone = append(u.Claims.Gone, slot)
 		}
 	}
 	return u

@@ -14,7 +14,7 @@ import (
 // since the call, and the messages since then bring them all up to date.
 func (s *Store) readAll(ctx context.Context) (u store.Update, err error) {
 	leases := map[store.LeaseID]store.LeaseInfo{}
-	if err := s.scan(ctx, ownersKey, func(field, record string) bool {
+	if err := s.scan(ctx, []string{ownersKey}, func(field, record string) bool {
 		id := store.LeaseID(reply{field}.number())
 		if info, ok := decodeLease(id, record); ok {
 			leases[id] = info
@@ -29,17 +29,22 @@ func (s *Store) readAll(ctx context.Context) (u store.Update, err error) {
 	if u.Claims.Put, err = s.queuesOf(ctx, slices.Collect(maps.Keys(leases))...); err != nil {
 		return u, err
 	}
+	// A queue may still hold claims of a lease that has ended. Those of a new lease come in messages.
+	u.Claims.Put = slices.DeleteFunc(u.Claims.Put, func(c store.Claim) bool {
+		return !c.Unreadable && leases[c.Lease].ID == 0
+	})
 	if u.Evictions.Put, err = s.evictions(ctx); err != nil {
 		return u, err
 	}
-	indexes, err := s.read(ctx, command{"ZRANGE", s.root + latchesKey, "0", "-1"}, command{"ZRANGE", s.root + lossesKey, "0", "-1"})
+	indexes, err := s.read(ctx, command{"ZRANGE", s.root + latchesKey, "0", "-1"}, command{"ZRANGE", s.root + lossesKey, "0", "-1"},
+		command{"HGET", s.root + metaKey, "unswept"})
 	if err != nil {
 		return u, err
 	}
 	if u.Latches.Put, err = s.readLatches(ctx, indexes.at(0).texts()); err != nil {
 		return u, err
 	}
-	u.Losses.Put, err = s.readLosses(ctx, indexes.at(1).texts())
+	u.Losses.Put, err = s.readLosses(ctx, indexes.at(1).texts(), strings.Fields(indexes.at(2).text()))
 	// A lease that was lost during these reads is live here, until its message comes.
 	u.Losses.Put = slices.DeleteFunc(u.Losses.Put, func(loss store.Loss) bool { return leases[loss.ID].ID != 0 })
 	return u, err
@@ -57,16 +62,28 @@ func (s *Store) readLatches(ctx context.Context, names []string) (latches []stor
 	return latches, err
 }
 
-func (s *Store) readLosses(ctx context.Context, leases []string) (losses []store.Loss, _ error) {
-	records, err := readEach(ctx, s, leases, func(lease string) command { return command{"LRANGE", s.root + lossDir + lease, "0", "-1"} })
+// readLosses does not know all the claims of a lease that is unswept, as a loss gains each when it leaves its queue.
+func (s *Store) readLosses(ctx context.Context, leases, unswept []string) (losses []store.Loss, _ error) {
+	page := func(lease string, from int) command {
+		return command{"LRANGE", s.root + lossDir + lease, decimal(from), decimal(from + pageSize - 1)}
+	}
+	records, err := readEach(ctx, s, leases, func(lease string) command { return page(lease, 0) })
 	for i, record := range records {
+		entries := record.texts()
 		info, ok := decodeLease(store.LeaseID(reply{leases[i]}.number()), record.at(0).text())
-		if !ok || len(record.texts()) < 2 {
+		if !ok || len(entries) < 2 {
 			continue
 		}
+		for from := pageSize; len(entries) == from; from += pageSize {
+			more, err := s.read(ctx, page(leases[i], from))
+			if err != nil {
+				return nil, err
+			}
+			entries = append(entries, more.at(0).texts()...)
+		}
 		at := time.UnixMilli(record.at(1).number())
-		loss := store.Loss{LeaseInfo: info, NotBefore: at, NotAfter: at, ClaimsKnown: true}
-		for _, entry := range record.texts()[2:] {
+		loss := store.Loss{LeaseInfo: info, NotBefore: at, NotAfter: at, ClaimsKnown: !slices.Contains(unswept, leases[i])}
+		for _, entry := range entries[2:] {
 			addLostClaim(&loss, entry)
 		}
 		losses = append(losses, loss)

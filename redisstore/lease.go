@@ -2,11 +2,13 @@ package redisstore
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 	"time"
+
+	"github.com/redis/go-redis/v9"
 
 	"github.com/coco/coco/sdk/store"
 )
@@ -15,10 +17,11 @@ type lease struct {
 	store *Store
 	id    store.LeaseID
 	// name is the id as scripts take it.
-	name   string
-	ttl    time.Duration
-	placed placedClaims
-	batcher
+	name    string
+	ttl     time.Duration
+	placed  placedClaims
+	writes  *batcher[*write]
+	closing sync.Once
 }
 
 // Grant implements [store.Store].
@@ -42,6 +45,8 @@ func (s *Store) Grant(ctx context.Context, owner store.Owner, ttl time.Duration)
 			"so nothing is granted for %v more; on a development server, turn this wait off with "+
 			"redisstore.WithoutRestartWait (redis.restart-wait: false in a file, --redis-restart-wait=false for cocotop)", wait)
 	}
+	l.writes = newWriter(l)
+	s.link.addLease()
 	return l, nil
 }
 
@@ -52,62 +57,70 @@ func (l *lease) act(ctx context.Context, action string, args ...string) error {
 	return err
 }
 
-func (l *lease) Renew(ctx context.Context) error { return l.act(ctx, "renew", millis(l.ttl)) }
+func (l *lease) Renew(ctx context.Context) error {
+	return l.store.link.reach(ctx, min(l.ttl/12, maxPoolPatience), func(ctx context.Context, client redis.UniversalClient) error {
+		_, err := l.store.call(ctx, client, leaseScript, l.store.meta, []any{"renew", l.name, millis(l.ttl)})
+		return err
+	})
+}
 
 func (l *lease) RecordRun(ctx context.Context, c store.Claim, run string, keep time.Duration) error {
 	return l.act(ctx, "record run", decimal(c.ID), decimal(c.Token), runKey(c.Resource.Name, run), millis(keep))
 }
 
 func (l *lease) Close(ctx context.Context, how store.Ending) error {
-	l.close()
+	defer l.closing.Do(func() {
+		l.writes.close()
+		l.store.link.dropLease()
+	})
+	ending := "clean"
 	switch how {
-	case store.Clean:
-		return l.act(ctx, "close", "clean")
+	case store.Abandoned:
+		return nil
 	case store.Lost:
-		return l.act(ctx, "close", "lost")
+		ending = "lost"
 	}
-	return nil
+	unswept, err := l.store.run(ctx, leaseScript, "close", l.name, ending)
+	// The lease has ended now. If one of these steps fails, other clients' scripts sweep up the rest.
+	for unswept.number() == 1 {
+		unswept, _ = l.store.run(ctx, leaseScript, "close", l.name, ending)
+	}
+	return err
 }
 
 func (l *lease) Enqueue(ctx context.Context, c store.Claim, opts store.EnqueueOptions) (store.Placement, error) {
 	c.Lease = l.id
-	w := write{ctx: ctx, action: enqueue, id: c.ID, resource: c.Resource, text: encodeClaim(&c), peek: opts.Peek}
+	w := &write{action: enqueue, id: c.ID, resource: c.Resource, text: encodeClaim(&c), peek: opts.Peek}
 	if opts.IfEmpty {
 		w.action = enqueueIfEmpty
 	}
-	result := l.submit(w)
-	if result.err != nil || result.answer == 0 {
-		// If this was a repeat, it may still arrive, and only a plain removal shuts it out.
+	if err := l.writes.do(ctx, w); err != nil || w.answer == 0 {
+		// If this was a repeat, the record that is known may no longer be the one that is queued.
 		l.placed.take(c.ID, 0)
-		return store.Placement{}, result.err
+		return store.Placement{}, err
 	}
-	token := max(result.answer, -result.answer)
+	token := max(w.answer, -w.answer)
 	key := decimal(token)
 	l.placed.add(c.ID, token, key+w.text)
-	return store.Placement{Key: key, Token: token, First: result.answer < 0, Queue: result.peeked}, nil
+	return store.Placement{Key: key, Token: token, First: w.answer < 0, Queue: w.peeked}, nil
 }
 
 func (l *lease) Remove(ctx context.Context, c store.Claim) error {
-	w := write{ctx: ctx, action: remove, id: c.ID, resource: c.Resource}
+	w := &write{action: remove, id: c.ID, resource: c.Resource}
 	if record, ok := l.placed.take(c.ID, c.Token); ok {
 		w.action, w.text = leave, record
 	} else if c.Token != 0 {
 		w.text = decimal(c.Token)
 	}
-	result := l.submit(w)
-	if result.err != nil || result.answer == removed {
-		return result.err
-	}
-	evictions, err := l.store.evictions(ctx)
-	if err = errors.Join(err, l.act(ctx, "check")); err != nil {
+	if err := l.writes.do(ctx, w); err != nil || w.answer == removed {
 		return err
 	}
-	for _, e := range slices.Backward(evictions) {
+	for _, e := range slices.Backward(w.evictions) {
 		if e.Claim == (store.ClaimRef{Lease: l.id, ID: c.ID}) {
 			return &e.Eviction
 		}
 	}
-	if result.answer == unlisted {
+	if w.answer == unlisted {
 		return nil
 	}
 	return store.ErrNoClaim
@@ -125,16 +138,17 @@ func (l *lease) Claims(ctx context.Context) ([]store.Claim, error) {
 
 // queuesOf returns all the claims in the queues that these leases have claims in.
 func (s *Store) queuesOf(ctx context.Context, leases ...store.LeaseID) (claims []store.Claim, _ error) {
-	inUse := map[store.Resource]bool{}
-	for _, id := range leases {
-		if err := s.scan(ctx, claimsDir+decimal(id), func(_, record string) bool {
-			if c, ok := decodeClaim(record); ok {
-				inUse[c.Resource] = true
-			}
-			return true
-		}); err != nil {
-			return nil, err
+	hashes, inUse := make([]string, len(leases)), map[store.Resource]bool{}
+	for i, id := range leases {
+		hashes[i] = claimsDir + decimal(id)
+	}
+	if err := s.scan(ctx, hashes, func(_, record string) bool {
+		if c, ok := decodeClaim(record); ok {
+			inUse[c.Resource] = true
 		}
+		return true
+	}); err != nil {
+		return nil, err
 	}
 	resources := slices.Collect(maps.Keys(inUse))
 	queues, err := readEach(ctx, s, resources, func(r store.Resource) command {

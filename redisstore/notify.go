@@ -5,75 +5,86 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/coco/coco/sdk/store"
 )
 
-const (
-	// recheck bounds the delay that a lost message causes a waiter.
-	recheck = time.Second
-	// evictionRecheck is longer, because every client always watches for evictions.
-	evictionRecheck = 10 * time.Second
-	// lastWords is how long a latch that has gone is still listened to.
-	lastWords = 50 * time.Millisecond
-	// stateReadTimeout bounds the reads of a watch, whose caller sets no deadline.
-	stateReadTimeout = 5 * time.Second
-)
+// lastWords is how long a latch that has gone is still listened to.
+const lastWords = 50 * time.Millisecond
 
 // follower is one watch.
 type follower interface {
-	// read reports the present state, and says when to read it again at the latest.
-	read(ctx context.Context) (again time.Duration, err error)
+	// read reports the present state.
+	read(ctx context.Context) error
 	// hear reports a message. It returns false if the state must be read for the message to make sense.
 	hear(message string) bool
+	// premises is called from another goroutine than the other two.
+	premises() premises
 }
 
-// follow gives its subscription a head start, so that nothing falls between that and the first read.
-func (s *Store) follow(ctx context.Context, channel string, headStart time.Duration, f follower) error {
-	l, stop := s.hub.listen(s.channels + channel)
-	defer stop()
+// premises are what a watch's last report rests on, and what can end with no message on its channel.
+type premises struct {
+	leases []store.LeaseID
+	// until, unless it is zero, is when the state expires by the server's clock.
+	until time.Time
+}
+
+// ChecksItsWatches implements [store.SelfChecker].
+func (s *Store) ChecksItsWatches() {}
+
+// follow reads the state once the subscription stands, so that nothing falls between the two. It waits
+// for that no longer than headStart, and then reads both before and after.
+func (s *Store) follow(ctx context.Context, channel string, headStart time.Duration, l *listener) error {
+	defer s.hub.listen(s.channels+channel, l)()
 	select {
-	case <-l.missed:
+	case <-l.wake:
 	case <-time.After(headStart):
 	case <-ctx.Done():
 	}
-	for {
-		readCtx, cancel := context.WithTimeout(ctx, stateReadTimeout)
-		again, err := f.read(readCtx)
-		cancel()
-		if errors.Is(err, store.ErrNoLatch) {
-			// It may have reached zero just before it went, in a message that is on its way.
-			for late := time.After(lastWords); ; {
-				select {
-				case message := <-l.messages:
-					f.hear(message)
-				case <-late:
-					return err
-				}
-			}
+	news := s.hub.take(l)
+	for news.missed = true; ; news = s.hub.take(l) {
+		if news.failure != nil {
+			return news.failure
 		}
-		if err != nil {
+		if err := s.catchUp(ctx, l, news); err != nil {
 			return err
 		}
-		for due, current := time.After(again), true; current; {
-			select {
-			case message := <-l.messages:
-				current = f.hear(message)
-			case <-l.missed:
-				current = false
-			case <-due:
-				current = false
-			case <-ctx.Done():
-				return ctx.Err()
-			}
+		select {
+		case <-l.wake:
+		case <-ctx.Done():
+			return ctx.Err()
 		}
 	}
+}
+
+// catchUp reports the messages, or reads the state if they are not the whole story.
+func (s *Store) catchUp(ctx context.Context, l *listener, news news) error {
+	current := !news.missed
+	for _, message := range news.messages {
+		current = current && l.follower.hear(message)
+	}
+	if current {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
+	defer cancel()
+	err := l.follower.read(ctx)
+	if errors.Is(err, store.ErrNoLatch) {
+		// It may have reached zero just before it went, in a message that is on its way.
+		time.Sleep(lastWords)
+		for _, message := range append(news.messages, s.hub.take(l).messages...) {
+			l.follower.hear(message)
+		}
+	}
+	return err
 }
 
 // WatchQueue implements [store.Notifier].
 func (s *Store) WatchQueue(ctx context.Context, r store.Resource, report func(store.Change)) error {
-	return s.follow(ctx, queueDir+resourceText(r), recheck, &queueFollower{store: s, resource: r, report: report})
+	// With no head start, a waiter whose turn has already come learns of it a round trip sooner.
+	return s.follow(ctx, queueDir+resourceText(r), 0, &listener{follower: &queueFollower{store: s, resource: r, report: report}})
 }
 
 // queueFollower reports a claim only if it has reported the one before it. So a lost message can
@@ -82,21 +93,32 @@ type queueFollower struct {
 	store    *Store
 	resource store.Resource
 	report   func(store.Change)
-	keys     []string
-	horizon  int64
+
+	mu      sync.Mutex
+	places  []place
+	horizon int64
 }
 
-func (f *queueFollower) read(ctx context.Context) (time.Duration, error) {
-	q, untilExpiry, err := f.store.readQueue(ctx, f.resource)
+// place is what a follower remembers of a claim that it has reported.
+type place struct {
+	key   string
+	lease store.LeaseID
+}
+
+func (f *queueFollower) read(ctx context.Context) error {
+	q, err := f.store.Queue(ctx, f.resource)
 	if err != nil {
-		return 0, err
+		return err
 	}
-	f.keys, f.horizon = make([]string, len(q.Claims)), q.Horizon
+	places := make([]place, len(q.Claims))
 	for i := range q.Claims {
-		f.keys[i] = q.Claims[i].Key
+		places[i] = place{q.Claims[i].Key, q.Claims[i].Lease}
 	}
+	f.mu.Lock()
+	f.places, f.horizon = places, q.Horizon
+	f.mu.Unlock()
 	f.report(store.Change{Reset: true, Joined: q.Claims, Horizon: q.Horizon})
-	return min(untilExpiry, recheck), nil
+	return nil
 }
 
 func (f *queueFollower) hear(message string) bool {
@@ -104,25 +126,46 @@ func (f *queueFollower) hear(message string) bool {
 	if !ok {
 		return false
 	}
+	isNew, fits := f.apply(&change, before)
+	if isNew && fits {
+		f.report(change)
+	}
+	return fits
+}
+
+// apply takes a change that is new and fits into the picture, and gives it its horizon.
+func (f *queueFollower) apply(change *store.Change, before string) (isNew, fits bool) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
 	for _, key := range change.Left {
-		if i := slices.Index(f.keys, key); i == 0 {
-			f.keys = f.keys[1:]
+		if i := slices.IndexFunc(f.places, func(p place) bool { return p.key == key }); i == 0 {
+			f.places = f.places[1:]
 		} else if i > 0 {
-			f.keys = slices.Delete(f.keys, i, i+1)
+			f.places = slices.Delete(f.places, i, i+1)
 		}
 	}
 	for _, c := range change.Joined {
 		if c.Token <= f.horizon {
-			return true
+			return false, true
 		}
-		if n := len(f.keys); n == 0 && before != "0" || n > 0 && before != f.keys[n-1] {
-			return false
+		if n := len(f.places); n == 0 && before != "0" || n > 0 && before != f.places[n-1].key {
+			return true, false
 		}
-		f.keys, f.horizon = append(f.keys, c.Key), c.Token
+		f.places, f.horizon = append(f.places, place{c.Key, c.Lease}), c.Token
 	}
 	change.Horizon = f.horizon
-	f.report(change)
-	return true
+	return true, true
+}
+
+func (f *queueFollower) premises() (p premises) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, place := range f.places {
+		if place.lease != 0 { // A record that cannot be read has none.
+			p.leases = append(p.leases, place.lease)
+		}
+	}
+	return p
 }
 
 // decodeChange reads a queue's message: the keys that left, or one claim and the key before it.
@@ -141,27 +184,30 @@ func decodeChange(message string) (change store.Change, before string, ok bool) 
 // WatchLatch implements [store.Notifier].
 func (s *Store) WatchLatch(ctx context.Context, l store.Latch, report func(store.Latch)) error {
 	// A later read cannot make up for the last state of a latch that has gone.
-	return s.follow(ctx, latchDir+l.Name, stateReadTimeout, &latchFollower{s, l, report})
+	return s.follow(ctx, latchDir+l.Name, answerTimeout, &listener{follower: &latchFollower{s, l, l.Expires, report}})
 }
 
 type latchFollower struct {
-	store  *Store
-	latch  store.Latch
-	report func(store.Latch)
+	store   *Store
+	latch   store.Latch
+	expires time.Time
+	report  func(store.Latch)
 }
 
-func (f *latchFollower) read(ctx context.Context) (time.Duration, error) {
-	now, err := f.store.ReadLatch(ctx, f.latch.Name)
+func (f *latchFollower) read(ctx context.Context) error {
+	now, err := f.store.readWatchedLatch(ctx, f.latch.Name)
 	if err != nil {
-		return 0, err
+		return err
 	}
 	if now.ID != f.latch.ID {
-		return 0, store.ErrNoLatch
+		return store.ErrNoLatch
 	}
 	f.latch = now
 	f.report(now)
-	return recheck, nil
+	return nil
 }
+
+func (f *latchFollower) premises() premises { return premises{until: f.expires} }
 
 func (f *latchFollower) hear(message string) bool {
 	now, ok := decodeLatch(f.latch.Name, message)
@@ -180,7 +226,7 @@ func isNewer(a, b store.Latch) bool { return a.Remaining < b.Remaining || a.Fail
 
 // WatchEvictions implements [store.Notifier].
 func (s *Store) WatchEvictions(ctx context.Context, lease store.LeaseID, report func(store.Eviction)) error {
-	return s.follow(ctx, evictionsKey, recheck, evictionFollower{s, lease, report})
+	return s.follow(ctx, evictionsKey, pulseInterval, &listener{follower: evictionFollower{s, lease, report}, patient: true})
 }
 
 type evictionFollower struct {
@@ -189,14 +235,16 @@ type evictionFollower struct {
 	report func(store.Eviction)
 }
 
-func (f evictionFollower) read(ctx context.Context) (time.Duration, error) {
+func (f evictionFollower) read(ctx context.Context) error {
 	evictions, err := f.store.evictions(ctx)
 	if f.reportOwn(evictions); err == nil {
 		// A subscription that starts again may have met a new server, which ends every lease.
 		_, err = f.store.run(ctx, leaseScript, "check", decimal(f.lease))
 	}
-	return evictionRecheck, err
+	return err
 }
+
+func (f evictionFollower) premises() premises { return premises{leases: []store.LeaseID{f.lease}} }
 
 func (f evictionFollower) hear(message string) bool {
 	f.reportOwn(decodeEvictions(message))

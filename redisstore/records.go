@@ -13,7 +13,7 @@ import (
 
 // The keys under the root. The scripts know them too.
 const (
-	metaKey      = "meta"      // a hash: the format version, the last token, the server last seen, the leases' passes
+	metaKey      = "meta"      // a hash: the format version, the last token, the server last seen, the unswept leases
 	leasesKey    = "leases"    // a sorted set of leases by expiry, and the channel of their changes
 	ownersKey    = "owners"    // a hash of leaseRecords by lease
 	claimsDir    = "claims:"   // <lease>: a hash of its claims' records by id
@@ -23,6 +23,7 @@ const (
 	lossDir      = "loss:"     // <lease>: a list of its leaseRecord, the time, and its claims
 	lossesKey    = "losses"    // a sorted set of leases by time
 	evictionsKey = "evictions" // a sorted set of evictionRecords by time, and its channel
+	echoDir      = "echo:"     // <id>: no key, but the channel on which one subscriber hears its pulse
 
 	partField = "part:"
 	// memory is how long losses and evictions are kept.

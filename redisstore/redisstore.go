@@ -13,7 +13,6 @@ import (
 	"context"
 	"fmt"
 	"hash/crc32"
-	"reflect"
 	"strings"
 	"time"
 
@@ -34,20 +33,23 @@ const (
 
 // Store is a [store.Store] on Redis. Give it to [sdk.New].
 type Store struct {
-	client redis.UniversalClient
+	link *link
 	options
 	// root begins every key. Its hash tag keeps them all in one slot of a Cluster.
 	root string
 	// channels begins every channel. It names the database, as Redis does not keep those apart.
 	channels string
 	// meta is the key that routes a batch.
-	meta []string
-	hub  hub
+	meta  []string
+	reads *batcher[*stateRead]
+	hub   hub
 }
 
 var _ interface {
 	store.Store
 	store.Notifier
+	store.SelfChecker
+	store.LeaseLimiter
 	store.Inspector
 } = (*Store)(nil)
 
@@ -82,12 +84,10 @@ func New(c redis.UniversalClient, opts ...Option) (*Store, error) {
 		}
 		opt(&o)
 	}
-	_, ring := c.(*redis.Ring)
-	switch value := reflect.ValueOf(c); {
-	case c == nil || value.Kind() == reflect.Pointer && value.IsNil():
-		return nil, invalid("the Redis client is nil")
-	case ring:
-		return nil, invalid("a Ring moves keys to another server when one fails, which would admit a second holder")
+	link, err := newLink(c)
+	switch {
+	case err != nil:
+		return nil, invalid(err.Error())
 	case o.prefix == "" || len(o.prefix) > maxPrefixBytes:
 		return nil, invalid(fmt.Sprintf("the prefix must have 1 to %d bytes", maxPrefixBytes))
 	case strings.ContainsAny(o.prefix, "{}"):
@@ -96,13 +96,9 @@ func New(c redis.UniversalClient, opts ...Option) (*Store, error) {
 		return nil, invalid(fmt.Sprintf("WithMaxLease: %v is less than a millisecond", o.maxLease))
 	}
 	root := fmt.Sprintf("%s{%04x}:", o.prefix, uint16(crc32.ChecksumIEEE([]byte(o.prefix))))
-	database := 0
-	if single, ok := c.(interface{ Options() *redis.Options }); ok {
-		database = single.Options().DB
-	}
-	return &Store{
-		client: c, options: o, root: root, channels: root + decimal(database) + ":", meta: []string{root + metaKey}, hub: hub{client: c},
-	}, nil
+	s := &Store{link: link, options: o, root: root, channels: root + decimal(link.database) + ":", meta: []string{root + metaKey}}
+	s.reads, s.hub.store = newReader(s), s
+	return s, nil
 }
 
 func invalid(problem string) error {
@@ -115,20 +111,8 @@ func (s *Store) Ping(ctx context.Context) error {
 	return err
 }
 
-// Queue implements [store.Store].
-func (s *Store) Queue(ctx context.Context, r store.Resource) (store.Queue, error) {
-	q, _, err := s.readQueue(ctx, r)
-	return q, err
-}
-
-// readQueue also says how long it is until some lease may expire.
-func (s *Store) readQueue(ctx context.Context, r store.Resource) (store.Queue, time.Duration, error) {
-	answer, err := s.run(ctx, queueScript, resourceText(r))
-	if err != nil {
-		return store.Queue{}, 0, err
-	}
-	return decodeQueue(r, answer.at(2).texts(), answer.at(0).number()), time.Duration(answer.at(1).number()) * time.Millisecond, nil
-}
+// MaxLease implements [store.LeaseLimiter].
+func (s *Store) MaxLease() time.Duration { return s.maxLease }
 
 // Owners implements [store.Store].
 func (s *Store) Owners(ctx context.Context, leases []store.LeaseID) (map[store.LeaseID]store.Owner, error) {

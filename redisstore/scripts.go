@@ -21,8 +21,8 @@ var sources embed.FS
 var (
 	leaseScript = script("core", "lease")
 	batchScript = script("core", "batch")
-	loneScript  = script("lone", "core", "batch")
-	queueScript = script("core", "queue")
+	stateScript = script("core", "state")
+	pulseScript = script("core", "pulse")
 	latchScript = script("core", "latch")
 	evictScript = script("core", "evict")
 	readScript  = script("read")
@@ -41,9 +41,12 @@ func script(names ...string) *redis.Script {
 }
 
 // call returns when the Redis client does, which may be long after ctx has ended.
-func (s *Store) call(ctx context.Context, client redis.Scripter, script *redis.Script, keys []string, args []any) (reply, error) {
+func (s *Store) call(ctx context.Context, client redis.UniversalClient, script *redis.Script, keys []string, args []any) (reply, error) {
 	value, err := script.Run(ctx, client, keys, append(args, &s.channels)...).Result()
-	return reply{value}, explain(err)
+	if errors.Is(err, redis.ErrClosed) && client != s.link.shared {
+		err = errSpareClosed
+	}
+	return reply{value}, wrapError(err)
 }
 
 func (s *Store) run(ctx context.Context, script *redis.Script, args ...string) (reply, error) {
@@ -54,7 +57,7 @@ func (s *Store) run(ctx context.Context, script *redis.Script, args ...string) (
 // Redis client has.
 func (s *Store) runAt(ctx context.Context, script *redis.Script, key string, args []string) (reply, error) {
 	if err := ctx.Err(); err != nil {
-		return reply{}, explain(err)
+		return reply{}, wrapError(err)
 	}
 	values := make([]any, len(args), len(args)+1)
 	for i := range args {
@@ -64,14 +67,14 @@ func (s *Store) runAt(ctx context.Context, script *redis.Script, key string, arg
 	done := make(chan error, 1)
 	go func() {
 		var err error
-		answer, err = s.call(ctx, s.client, script, []string{s.root + key}, values)
+		answer, err = s.call(ctx, s.link.client(), script, []string{s.root + key}, values)
 		done <- err
 	}()
 	select {
 	case err := <-done:
 		return answer, err
 	case <-ctx.Done():
-		return reply{}, explain(ctx.Err())
+		return reply{}, wrapError(ctx.Err())
 	}
 }
 
@@ -108,22 +111,32 @@ func readEach[T any](ctx context.Context, s *Store, items []T, ask func(T) comma
 	return replies, nil
 }
 
-// scan visits each field of a hash that is there throughout, at least once, until visit says no more.
-func (s *Store) scan(ctx context.Context, key string, visit func(field, value string) (more bool)) error {
-	for cursor := "0"; ; {
-		answer, err := s.read(ctx, command{"HSCAN", s.root + key, cursor, "COUNT", strconv.Itoa(pageSize)})
+// scan visits each field that is in one of the hashes throughout, at least once, until visit says no
+// more. Hashes share a script, so that many small ones cost few requests.
+func (s *Store) scan(ctx context.Context, keys []string, visit func(field, value string) (more bool)) error {
+	const fewestFields = 10
+	type position struct{ key, cursor string }
+	unfinished := make([]position, len(keys))
+	for i, key := range keys {
+		unfinished[i] = position{s.root + key, "0"}
+	}
+	for len(unfinished) > 0 {
+		count := strconv.Itoa(max(pageSize/len(unfinished), fewestFields))
+		pages, err := readEach(ctx, s, unfinished, func(p position) command { return command{"HSCAN", p.key, p.cursor, "COUNT", count} })
 		if err != nil {
 			return err
 		}
-		for pair := range slices.Chunk(answer.at(0).at(1).texts(), 2) {
-			if !visit(pair[0], pair[1]) {
-				return nil
+		for i, page := range pages {
+			for pair := range slices.Chunk(page.at(1).texts(), 2) {
+				if !visit(pair[0], pair[1]) {
+					return nil
+				}
 			}
+			unfinished[i].cursor = page.at(0).text()
 		}
-		if cursor = answer.at(0).at(0).text(); cursor == "0" {
-			return nil
-		}
+		unfinished = slices.DeleteFunc(unfinished, func(p position) bool { return p.cursor == "0" })
 	}
+	return nil
 }
 
 // reply is what a script returned. A part that is absent, or of another type, reads as zero.
@@ -163,6 +176,14 @@ func (r reply) texts() []string {
 	return texts
 }
 
+// failure reads the place in a list where a script puts an error's text instead of a result.
+func (r reply) failure() error {
+	if text := r.text(); text != "" {
+		return wrapError(errors.New(text))
+	}
+	return nil
+}
+
 // clock reads the reply to TIME.
 func (r reply) clock() time.Time { return time.Unix(r.at(0).number(), 1000*r.at(1).number()) }
 
@@ -170,8 +191,8 @@ func (r reply) clock() time.Time { return time.Unix(r.at(0).number(), 1000*r.at(
 // of an error from within a script.
 var refusals = []string{"NOAUTH", "WRONGPASS", "NOPERM", "WRONGTYPE", "OOM ", "user executing the script", "ACL failure", "unknown command"}
 
-// explain turns an error of the Redis client into one of the store contract.
-func explain(err error) error {
+// wrapError turns an error of the Redis client into one of the store contract.
+func wrapError(err error) error {
 	if err == nil {
 		return nil
 	}

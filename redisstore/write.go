@@ -2,12 +2,24 @@ package redisstore
 
 import (
 	"context"
-	"errors"
-	"slices"
+	"strconv"
+	"time"
 
-	"github.com/redis/go-redis/v9"
-
+	"github.com/coco/coco/internal/batch"
 	"github.com/coco/coco/sdk/store"
+)
+
+const (
+	// maxWrites is large, because a connection carries one batch in each round trip. It is also what
+	// keeps a batch within the 8,000 arguments that Lua passes to a command.
+	maxWrites = 2048
+	// bytesPerWrite makes a write with a long note or value count as several.
+	bytesPerWrite = 512
+	// batchPace is about how long the server works on a batch of a usual size.
+	batchPace = 200 * time.Microsecond
+	// maxLanes bounds the connections that a lease's writes take from the application's pool. They
+	// also leave half of the pool alone.
+	maxLanes = 10
 )
 
 // The actions, as batch.lua spells them.
@@ -21,74 +33,69 @@ const (
 // The answers to a removal that are not "no".
 const (
 	removed = 1
-	// unlisted is success if the lease lives: the Redis client sends a script again after a time-out.
+	// unlisted is success unless the claim was evicted: the Redis client sends a script again after a time-out.
 	unlisted = 2
 )
 
 // write is one claim on its way into its queue, or out.
 type write struct {
-	ctx      context.Context
+	ticket
 	id       store.ClaimID
 	resource store.Resource
 	text     string
 	action   byte
 	peek     bool
-	// novel marks the enqueue of a claim that no earlier write has enqueued.
-	novel bool
 
-	// done makes the outcome readable, if another goroutine sends the write.
-	done chan struct{}
-	outcome
-}
-
-type outcome struct {
-	err    error
 	answer int64
 	peeked *store.Queue
+	// evictions are the last day's, oldest first, if a removal in the batch found nothing.
+	evictions []store.EvictionInfo
 }
 
-// handOver returns a copy for another goroutine to send.
-func (w write) handOver() *write {
-	w.done = make(chan struct{})
-	return &w
+// newWriter sends removals first, since others wait for them.
+func newWriter(l *lease) *batcher[*write] {
+	return newBatcher(batch.Config[*write]{
+		Room:     func() int { return maxWrites },
+		Cost:     func(w *write) int { return 1 + len(w.text)/bytesPerWrite },
+		Urgent:   func(w *write) bool { return w.action == remove || w.action == leave },
+		Pace:     batchPace,
+		Lanes:    max(min(l.store.link.poolSize/2, maxLanes), 1),
+		Resident: true,
+	}, l.send)
 }
 
-// send gives every write its outcome, or else none and returns why.
-func (l *lease) send(ctx context.Context, client redis.Scripter, number int64, batch []*write) error {
-	n := len(batch)
-	args, actions := make([]any, 3+3*n, 4+3*n), make([]byte, n)
-	var peeks []store.Resource
-	for i, w := range batch {
-		actions[i], args[3+i], args[3+n+i], args[3+2*n+i] = w.action, int64(w.id), resourceText(w.resource), w.text
-		if w.peek && !slices.Contains(peeks, w.resource) {
-			peeks, args = append(peeks, w.resource), append(args, args[3+n+i])
+func (l *lease) send(ctx context.Context, f *flight, writes []*write) error {
+	const head = 4
+	n := len(writes)
+	args, actions := make([]any, head+3*n, head+3*n+1), make([]byte, n)
+	// peeks has each resource's place among the queues that are asked for.
+	peeks := map[store.Resource]int{}
+	for i, w := range writes {
+		actions[i], args[head+i], args[head+n+i], args[head+2*n+i] = w.action, int64(w.id), resourceText(w.resource), &w.text
+		if _, asked := peeks[w.resource]; w.peek && !asked {
+			peeks[w.resource], args = len(peeks), append(args, args[head+n+i])
 		}
 	}
-	args[0], args[1], args[2] = &l.name, number, string(actions)
-	script := batchScript
-	if n == 1 && (batch[0].novel || batch[0].action == leave) {
-		script = loneScript
+	var awaited []byte
+	for _, number := range f.awaited {
+		awaited = append(strconv.AppendInt(awaited, number, 10), ',')
 	}
-	answers, err := l.store.call(ctx, client, script, l.store.meta, args)
+	args[0], args[1], args[2], args[3] = &l.name, f.number, string(awaited), string(actions)
+	answers, err := l.store.call(ctx, l.store.link.client(), batchScript, l.store.meta, args)
 	if err != nil {
 		return err
 	}
-	if answer, alone := answers.value.(int64); alone {
-		batch[0].answer = answer
-		return nil
-	}
 
+	horizon, evictions := answers.at(n).number(), decodeEvictions(answers.at(n+1).texts()...)
 	peeked := make([]*store.Queue, len(peeks))
-	for i, r := range peeks {
-		if records := answers.at(n + 1 + i).texts(); records != nil {
-			peeked[i] = new(decodeQueue(r, records, answers.at(n).number()))
+	for r, i := range peeks {
+		if records := answers.at(n + 2 + i).texts(); records != nil {
+			peeked[i] = new(decodeQueue(r, records, horizon))
 		}
 	}
-	for i, w := range batch {
-		if failure := answers.at(i).text(); failure != "" {
-			w.err = explain(errors.New(failure))
-		} else if w.answer = answers.at(i).number(); w.peek {
-			w.peeked = peeked[slices.Index(peeks, w.resource)]
+	for i, w := range writes {
+		if w.answer, w.err, w.evictions = answers.at(i).number(), answers.at(i).failure(), evictions; w.peek {
+			w.peeked = peeked[peeks[w.resource]]
 		}
 	}
 	return nil

@@ -21,6 +21,9 @@ type Config[T any] struct {
 	Urgent func(T) bool
 	// Pace is about how long the server works on a full batch.
 	Pace time.Duration
+	// Lanes, unless it is zero, is the most batches that can be in flight, as when each takes a
+	// connection from a pool. Two are always allowed.
+	Lanes int
 	// Send carries out a batch, gives each request its result or back to [Pipeline.Resubmit], and
 	// reports whether the server answered. Calls overlap, and so may reach the server in any order.
 	Send func(ctx context.Context, requests []T) (answered bool)
@@ -53,7 +56,7 @@ type Pipeline[T any] struct {
 
 // New returns an empty pipeline. Unless it is Resident, it has goroutines only while it has work.
 func New[T any](config Config[T]) *Pipeline[T] {
-	p := &Pipeline[T]{config: config, wake: make(chan struct{}, 1), window: window{pace: config.Pace}}
+	p := &Pipeline[T]{config: config, wake: make(chan struct{}, 1), window: window{pace: config.Pace, lanes: config.Lanes}}
 	p.open, p.endOpen = context.WithCancel(context.Background())
 	return p
 }
@@ -160,6 +163,7 @@ func (p *Pipeline[T]) drive(ctx context.Context) {
 		p.summoned = false
 		for ctx.Err() == nil && p.dueLocked() {
 			requests, sent := p.takeLocked(), p.window.begin(time.Now())
+			p.window.lastSize = len(requests)
 			p.summonLocked()
 			p.mu.Unlock()
 			answered := p.config.Send(ctx, requests)

@@ -16,6 +16,10 @@ const (
 	// times itself. Each measurement costs a busy pipeline about one round trip.
 	remeasureAfter = 2 * time.Second
 	remeasureTrips = 50
+	// A batch that needs a scarce lane waits for company for one gatherShare-th of the round trip.
+	gatherShare = 100
+	// An idle process keeps a timer only to the millisecond. Below shortestRationedTrip, that costs more than a lane is worth.
+	shortestRationedTrip = 10 * time.Millisecond
 )
 
 // window decides when the next batch may go out. It has no clock of its own.
@@ -23,7 +27,8 @@ const (
 // Its size is the number of batches that the server gets through in one round trip. More would
 // only queue in the server, in front of other clients and of this one's renewals.
 type window struct {
-	pace time.Duration
+	pace  time.Duration
+	lanes int
 	// roundTrip is the time of the last batch that had the link to itself, or of any faster one
 	// since. The time of a batch that queued behind others would make the window grow for ever.
 	roundTrip  time.Duration
@@ -33,6 +38,10 @@ type window struct {
 	// inFlight has the times at which the unanswered batches were sent, oldest first.
 	inFlight []time.Time
 	lastSent time.Time
+	// lastSize is the number of requests in the batch that was sent last.
+	lastSize int
+	// gatheringSince is when the next batch began to wait for company, or zero.
+	gatheringSince time.Time
 }
 
 // flight is one batch on its way.
@@ -48,12 +57,18 @@ func (w *window) delay(now time.Time, full bool) time.Duration {
 		w.inFlight = slices.Delete(w.inFlight, 0, 1)
 	}
 	size, used := min(minWindow+int(w.roundTrip/w.pace), maxWindow), len(w.inFlight)
-	if used >= size && now.Sub(w.measuredAt) > max(remeasureAfter, remeasureTrips*w.roundTrip) {
+	scarce := w.lanes > 0 && size > max(w.lanes, minWindow)
+	if scarce {
+		size = max(w.lanes, minWindow)
+	}
+	if used >= size && !scarce && now.Sub(w.measuredAt) > max(remeasureAfter, remeasureTrips*w.roundTrip) {
 		w.draining = true
 	}
 	switch {
 	case used >= size || used > 0 && w.draining:
 		return w.inFlight[0].Add(patience).Sub(now)
+	case scarce && !full:
+		return w.rationedDelay(now, size-used)
 	case full || used < max(minWindow, size/4):
 		return 0
 	}
@@ -62,12 +77,33 @@ func (w *window) delay(now time.Time, full bool) time.Duration {
 	return w.lastSent.Add(w.pace * 3 / 2).Sub(now)
 }
 
+// rationedDelay is for a link that is so slow that the lanes, and not the server, limit the window. A
+// lane that goes to one request is then lost to the others for a whole round trip.
+//
+// The callers of one batch get their replies together and tend to ask again together, so a batch waits
+// a little for the rest of them. And the lanes that are left are spread over the time until one comes back.
+func (w *window) rationedDelay(now time.Time, free int) time.Duration {
+	if w.roundTrip < shortestRationedTrip || len(w.inFlight) == 0 && w.lastSize <= 1 {
+		return 0
+	}
+	if w.gatheringSince.IsZero() {
+		w.gatheringSince = now
+	}
+	delay := w.gatheringSince.Add(w.roundTrip / gatherShare).Sub(now)
+	if len(w.inFlight) > 0 && free <= w.lanes/2 {
+		gap := w.inFlight[0].Add(w.roundTrip).Sub(w.lastSent) / time.Duration(free+1)
+		delay = max(delay, w.lastSent.Add(gap).Sub(now))
+	}
+	return delay
+}
+
 func (w *window) begin(now time.Time) flight {
 	f := flight{sentAt: now, alone: len(w.inFlight) == 0}
 	if f.alone {
 		w.draining, w.measuredAt = false, now
 	}
 	w.inFlight, w.lastSent = append(w.inFlight, now), now
+	w.gatheringSince = time.Time{}
 	return f
 }
 

@@ -1,77 +1,123 @@
--- Enqueues and removes claims of one lease, in order. ARGV: the lease, the batch's number, a
--- letter for each write, the claims' ids, their resources, their texts, and resources to peek at.
+-- Enqueues and removes claims of one lease, in order. ARGV: the lease, the batch's number, the numbers
+-- of the earlier batches that the sender still awaits (a comma after each), a letter for each write, the
+-- claims' ids, their resources, their texts, and resources to peek at.
 --   e: enqueue; the text is the record less its token.    i: the same, only if the queue is empty
 --   r: remove; the text is the token, or is empty.        l: the first removal of a claim whose
 --                                                            enqueue was answered; the text is the record
--- A batch that has run before enqueues nothing: its claim has left since, or its sender was told no.
 --
--- The reply has an answer for each write, then the horizon and each peek. An enqueue's answer is
--- the token, negated if it is first, or 0. A removal's is 1, or 0 if the claim was not there, or
--- 2 if it is an l whose claim the lease's hash lacks. A failure's is a string.
+-- The reply has an answer for each write, then the horizon, the evictions if a removal found nothing,
+-- and each peek. An enqueue's answer is the token, negated if it is first, or 0. A removal's is 1, or 0
+-- if the claim was not there, or 2 if it is an l whose claim the lease's hash lacks. A failure's is a string.
 local MAX_PEEK = 256
-local lease, number, actions = ARGV[1], tonumber(ARGV[2]), ARGV[3]
+local LATE = 'COCO_LATE this batch has run before, or was given up'
+local lease, number, awaited, actions = ARGV[1], tonumber(ARGV[2]), ARGV[3], ARGV[4]
 local count, claims = #actions, root .. 'claims:' .. lease
+
+local queues, queueChannels = root .. 'queue:', channels .. 'queue:'
 
 -- A removal admits only those who were queued behind it, which is right on any server.
 local enqueues = string.find(actions, '[ei]')
 local problem = enqueues and open()
 if problem then return problem end
+if enqueues and stepsLeft() then
+  if not isLive(lease) then return noLease() end
+  local purged = {}
+  for i in string.gmatch(actions, '()[ei]') do
+    local queue = queues .. ARGV[4 + count + i]
+    purged[queue] = purged[queue] or liveRecords(queue)
+  end
+end
 
-local found = redis.call('HMGET', claims, 'epoch', 'batch', unpack(ARGV, 4, 3 + count))
+local found = redis.call('HMGET', claims, 'epoch', 'batch', 'gaps', unpack(ARGV, 5, 4 + count))
 if not found[1] or enqueues and tonumber(found[1]) ~= epoch then return noLease() end
-local latest = tonumber(found[2])
-if number < latest then return redis.error_reply('COCO_LATE a later batch has overtaken this one') end
 
-local answers, added, removed, failed = {}, { 'batch', ARGV[2] }, {}, 0
+-- Batches travel on several connections, so they arrive in any order, and the Redis client may send one
+-- twice. The lease's hash has the highest number that has run, and its gaps: the lower numbers that have
+-- not run and are still awaited. Any other batch is stale, and enqueues nothing. Say that batch 7 has an
+-- enqueue whose caller gives up and removes the claim in batch 9. Then 9 does not name 7 as awaited, so
+-- if 9 comes first, 7 is no gap and cannot bring the claim in after its removal.
+local latest, gaps = tonumber(found[2]), found[3]
+local fresh, stillOpen = number > latest, {}
+if gaps then
+  for n in string.gmatch(gaps, '%d+') do
+    fresh = fresh or n == ARGV[2]
+    if tonumber(n) > number or string.find(',' .. awaited, ',' .. n .. ',', 1, true) then stillOpen[#stillOpen + 1] = n end
+  end
+end
+if awaited ~= '' then
+  for n in string.gmatch(awaited, '%d+') do
+    if tonumber(n) > latest then stillOpen[#stillOpen + 1] = n end
+  end
+end
+
+-- The loop runs for every write, and Lua reaches a local faster than a global or a function.
+local ARGV, call, try, match, sub = ARGV, redis.call, redis.pcall, string.match, string.sub
+-- set and unset are the changes to the lease's hash. written has the ids that have had a write in this batch.
+local answers, set, unset, written = {}, { 'batch', number > latest and ARGV[2] or found[2] }, {}, {}
+local failed, missed = 0, false
 for i = 1, count do
-  local id, queue, text, record = ARGV[3 + i], root .. 'queue:' .. ARGV[3 + count + i], ARGV[3 + 2 * count + i], found[2 + i]
-  local action, answer = string.sub(actions, i, i), 0
-  if action == 'l' and not record then record, answer = text, 2 end
-  local token = record and string.match(record, '^%d+')
-  if action == 'l' or action == 'r' then
-    if record and (text == record or text == '' or string.match(text, '^%d+') == token) then
-      local taken = redis.pcall('LREM', queue, '1', record)
-      if taken == 1 then
-        publish(queue, '-' .. token)
-        answer = 1
+  local action, id, resource, text = sub(actions, i, i), ARGV[4 + i], ARGV[4 + count + i], ARGV[4 + 2 * count + i]
+  local queue, listed, answer = queues .. resource, found[3 + i], 0
+  if written[id] then
+    answer = 'COCO_LATE the claim has another write in this batch'
+  elseif action == 'l' or action == 'r' then
+    local record = listed or action == 'l' and text
+    local token = record and match(record, '^%d+')
+    if record and text == '' and not fresh then
+      answer = LATE -- With no token to go by, it could take a claim that was enqueued after it.
+    elseif record and (text == record or text == '' or match(text, '^%d+') == token) then
+      local taken = try('LREM', queue, '1', record)
+      if listed and type(taken) == 'table' and not string.find(taken.err, 'WRONGTYPE', 1, true) then
+        answer = taken.err -- A queue that has moved to another node may come back with the claim, which must then be found.
+      else
+        -- A claim that was deleted by hand left with no message. An empty one makes listeners read the queue.
+        call('PUBLISH', queueChannels .. resource, taken == 1 and '-' .. token or '')
+        answer, unset[#unset + 1] = taken == 1 and 1 or listed and 0 or 2, id
       end
-      -- A queue that has moved to another node may come back with the claim, which must then be found.
-      local unreached = found[2 + i] and type(taken) == 'table' and not string.find(taken.err, 'WRONGTYPE', 1, true)
-      if unreached then answer = taken.err else removed[#removed + 1] = id end
     end
-  elseif record then
-    answer = tonumber(token)
-  elseif number == latest then
-    if action == 'e' then answer = 'COCO_LATE this batch has run before' end
-  elseif action == 'e' or redis.pcall('EXISTS', queue) ~= 1 then
-    local horizon = last
-    answer = nextToken()
-    record = whole(answer) .. text
-    local length = redis.pcall('RPUSH', queue, record)
+    missed = missed or answer == 0 or answer == 2
+  elseif listed then
+    answer = tonumber(match(listed, '^%d+'))
+  elseif action == 'i' and try('EXISTS', queue) == 1 then
+    answer = 0
+  elseif not fresh then
+    answer = LATE
+  else
+    local horizon, token = last, nextToken()
+    local record = whole(token) .. text
+    local length = try('RPUSH', queue, record)
     if type(length) == 'table' then
       answer, failed, last = length.err, failed + 1, horizon
     else
       -- The token before it lets a listener tell that it has missed nothing ahead.
-      local before = '0'
-      if length == 1 then answer = -answer else before = string.match(redis.call('LINDEX', queue, '-2'), '^%d+') or '?' end
-      publish(queue, '+' .. before .. ' ' .. record)
-      added[#added + 1] = id
-      added[#added + 1] = record
+      local before = length == 1 and '0' or match(call('LINDEX', queue, '-2'), '^%d+') or '?'
+      call('PUBLISH', queueChannels .. resource, '+' .. before .. ' ' .. record)
+      answer, set[#set + 1], set[#set + 2] = length == 1 and -token or token, id, record
     end
   end
-  answers[i] = answer
+  answers[i], written[id] = answer, true
 end
 -- This does not count as a run, so that a copy reports the same failures.
 if failed == count then return answers end
-if #removed > 0 then redis.call('HDEL', claims, unpack(removed)) end
-if #added > 2 then redis.call('HSET', meta, 'last', whole(last), 'pass:' .. lease, ARGV[2]) else dropPass(lease) end
--- Either of those lets this through on a full server.
-redis.call('HSET', claims, unpack(added))
 
-answers[count + 1] = last or 0
-for i = 4 + 3 * count, #ARGV do
-  local queue = root .. 'queue:' .. ARGV[i]
-  local records = redis.pcall('LRANGE', queue, 0, MAX_PEEK)
+local placed = #set > 2
+if fresh and #stillOpen > 0 then
+  set[#set + 1], set[#set + 2] = 'gaps', table.concat(stillOpen, ',')
+elseif fresh and gaps then
+  unset[#unset + 1] = 'gaps'
+end
+if #unset > 0 then redis.call('HDEL', claims, unpack(unset)) end
+if placed then redis.call('HSET', meta, 'last', whole(last)) elseif #unset == 0 then writeThoughFull() end
+-- Any of those lets this through on a full server.
+redis.call('HSET', claims, unpack(set))
+
+if missed then
+  problem = not enqueues and open()
+  if problem or not isLive(lease) then return problem or noLease() end
+end
+answers[count + 1], answers[count + 2] = last or 0, missed and redis.call('ZRANGE', root .. 'evictions', 0, -1) or 0
+for i = 5 + 3 * count, #ARGV do
+  local records = redis.pcall('LRANGE', queues .. ARGV[i], 0, MAX_PEEK)
   answers[#answers + 1] = not records.err and #records <= MAX_PEEK and records or 0
 end
 return answers

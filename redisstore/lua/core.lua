@@ -15,6 +15,12 @@ local function publish(key, message) redis.call('PUBLISH', channels .. string.su
 -- no lease expires.
 local micros, now, epoch, last, due
 
+-- The server serves nobody else while a script runs, so leases end in steps. One script ends at most
+-- MAX_LEASES expired leases, and sweeps about MAX_CLAIMS claims of ended leases out of their queues.
+-- unswept lists the ended leases that may still have claims. Later scripts carry on with them.
+local MAX_LEASES, MAX_CLAIMS = 100, 500
+local unswept = {}
+
 -- Concatenation would print a large number with an exponent.
 local function whole(n) return string.format('%d', n) end
 
@@ -42,15 +48,15 @@ local function bury(id) redis.pcall('SET', root .. 'ended:' .. id, '', 'PX', 600
 
 local function isBuried(id) return redis.call('EXISTS', root .. 'ended:' .. id) == 1 end
 
--- A lease's pass is a field of meta that saves lone.lua a read. While it is there, the lease is of
--- this epoch, and the pass has the number of its latest batch.
+-- Clients of the first release keep a pass in meta for each of their leases, and enqueue on the
+-- strength of it alone. So whoever ends a lease must drop its pass.
 local function dropPass(lease) redis.call('HDEL', meta, 'pass:' .. lease) end
 
 local function info(section, field) return string.match(redis.call('INFO', section), '\n' .. field .. ':([^\r]*)') end
 
 local function queueOf(record)
   local size, text = string.match(record, '^%d+ %d+ %d+ %d+ %d+ %d+ %d+ %d+ (%d+) %d+ ()')
-  return root .. 'queue:' .. string.sub(record, text, text + size - 1)
+  return size and root .. 'queue:' .. string.sub(record, text, text + size - 1)
 end
 
 -- purge takes the claims of ended leases out of a queue. They leave in one message, so that no
@@ -73,33 +79,61 @@ local function purge(queue, ended)
   return #left == 0 and not records.err and records
 end
 
+local function saveUnswept()
+  if #unswept > 0 then redis.call('HSET', meta, 'unswept', table.concat(unswept, ' ')) else redis.call('HDEL', meta, 'unswept') end
+end
+
+-- endLeases does the same work however many claims the leases have, and leaves those to sweep. A
+-- lease whose hash has no epoch has ended for every script, those of earlier releases too.
 local function endLeases(leases, lost)
   if #leases == 0 then return end
   writeThoughFull()
   publish(root .. 'leases', (lost and '!' or '-') .. table.concat(leases, ' '))
-  local ending, queues = {}, {}
   for _, lease in ipairs(leases) do
     local expiry, owner = redis.call('ZSCORE', root .. 'leases', lease), redis.call('HGET', root .. 'owners', lease)
     dropPass(lease)
     redis.call('ZREM', root .. 'leases', lease)
     redis.call('HDEL', root .. 'owners', lease)
-    for _, value in ipairs(redis.pcall('HVALS', root .. 'claims:' .. lease)) do
-      if string.find(value, ' ', 1, true) then queues[queueOf(value)] = true end
-    end
-    redis.pcall('UNLINK', root .. 'claims:' .. lease)
+    redis.pcall('HDEL', root .. 'claims:' .. lease, 'epoch')
     bury(lease)
     if lost and owner then
       redis.pcall('RPUSH', root .. 'loss:' .. lease, owner, math.min(now, expiry))
       redis.pcall('PEXPIRE', root .. 'loss:' .. lease, DAY)
       redis.pcall('ZADD', root .. 'losses', now, lease)
     end
-    ending[lease] = true
+    unswept[#unswept + 1] = lease
   end
-  for queue in pairs(queues) do purge(queue, function(lease) return ending[lease] end) end
+  saveUnswept()
   if lost then
     redis.pcall('ZREMRANGEBYSCORE', root .. 'losses', '-inf', now - DAY)
     redis.pcall('PEXPIRE', root .. 'losses', DAY)
   end
+end
+
+-- sweep takes one step's worth of claims out of their queues, starting with the lease that ended last.
+local function sweep()
+  if #unswept == 0 then return end
+  writeThoughFull()
+  local ended, queues, room = {}, {}, MAX_CLAIMS
+  for _, lease in ipairs(unswept) do ended[lease] = true end
+  while #unswept > 0 and room > 0 do
+    local claims, fields = root .. 'claims:' .. unswept[#unswept], {}
+    local found = redis.pcall('HRANDFIELD', claims, room, 'WITHVALUES')
+    for i = 1, #found, 2 do
+      local queue = queueOf(found[i + 1])
+      if queue then queues[queue] = true end
+      fields[#fields + 1] = found[i]
+    end
+    if #fields == room then
+      redis.call('HDEL', claims, unpack(fields))
+    else
+      redis.pcall('UNLINK', claims)
+      table.remove(unswept)
+    end
+    room = room - #fields - 1
+  end
+  for queue in pairs(queues) do purge(queue, function(lease) return ended[lease] end) end
+  saveUnswept()
 end
 
 -- meetServer runs when the replication id is new. That also happens when a first replica joins, so
@@ -122,25 +156,30 @@ local function meetServer(replication)
   redis.call('HSET', meta, 'process', process, 'promotion', promotion, 'server', string.match(replication, 'master_replid:%x+'))
 end
 
--- open makes the records true as of now, or returns an error reply.
+-- open takes the next step in ending leases, or returns an error reply. While steps are left, a queue
+-- may hold claims of ended leases, and only isLive and liveRecords tell the truth.
 local function open()
   readClock()
-  local state = redis.call('HMGET', meta, 'v', 'server', 'epoch', 'last', 'due')
+  local state = redis.call('HMGET', meta, 'v', 'server', 'epoch', 'last', 'due', 'unswept')
   if state[1] and state[1] ~= '1' then
     return redis.error_reply('COCO_REFUSED the records have format version ' .. state[1] .. ', and this release reads 1')
   end
   epoch, last, due = tonumber(state[3]), tonumber(state[4]) or 0, tonumber(state[5]) or 0
+  for lease in string.gmatch(state[6] or '', '%d+') do unswept[#unswept + 1] = lease end
   local replication = redis.call('INFO', 'replication')
   if not string.find(replication, 'role:master', 1, true) then
     return redis.error_reply("READONLY You can't write against a read only replica.")
   end
   if not (state[2] and string.find(replication, state[2], 1, true)) then meetServer(replication) end
   if now >= due then
-    endLeases(redis.call('ZRANGEBYSCORE', root .. 'leases', '-inf', now), true)
+    endLeases(redis.call('ZRANGEBYSCORE', root .. 'leases', '-inf', now, 'LIMIT', 0, MAX_LEASES), true)
     due = tonumber(redis.call('ZRANGE', root .. 'leases', 0, 0, 'WITHSCORES')[2]) or now + DAY
     redis.pcall('HSET', meta, 'due', due) -- A full server refuses, and the next script looks again.
   end
+  sweep()
 end
+
+local function stepsLeft() return now >= due or #unswept > 0 end
 
 local function refuseEviction()
   local policy = info('memory', 'maxmemory_policy')
@@ -149,5 +188,23 @@ local function refuseEviction()
   end
 end
 
-local function isLive(lease) return tonumber(redis.call('HGET', root .. 'claims:' .. lease, 'epoch')) == epoch end
+-- isLive ends an expired lease that the steps have not reached yet.
+local function isLive(lease)
+  if tonumber(redis.call('HGET', root .. 'claims:' .. lease, 'epoch')) ~= epoch then return false end
+  local expiry = now >= due and tonumber(redis.call('ZSCORE', root .. 'leases', lease))
+  if not expiry or expiry > now then return true end
+  endLeases({ lease }, true)
+  return false
+end
+
+local knownEnded = {}
+
+local function hasEnded(lease)
+  if knownEnded[lease] == nil then knownEnded[lease] = not isLive(lease) end
+  return knownEnded[lease]
+end
+
+-- liveRecords reads a queue, or returns an error reply. It first takes out the claims of ended leases:
+-- those that the sweep has not reached, and those that it missed because keys were deleted or moved one by one.
+local function liveRecords(queue) return purge(queue, hasEnded) or redis.pcall('LRANGE', queue, 0, -1) end
 

@@ -2,7 +2,9 @@
 local queue, key, force, notice = root .. 'queue:' .. ARGV[1], ARGV[2], ARGV[3] == '1', ARGV[4]
 local problem = open()
 if problem then return problem end
-for _, record in ipairs(redis.call('LRANGE', queue, 0, -1)) do
+local records = liveRecords(queue)
+if records.err then return records end
+for _, record in ipairs(records) do
   if string.match(record, '^%d+') == key or '?' .. record == key then
     redis.call('ZREMRANGEBYSCORE', root .. 'evictions', '-inf', now - DAY)
     if notice ~= '' then

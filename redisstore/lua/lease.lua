@@ -3,8 +3,15 @@ local action, lease = ARGV[1], ARGV[2]
 local problem = open()
 if problem then return problem end
 
+-- The answer is 1 if the lease still has claims to sweep.
 if action == 'close' then
-  if redis.call('ZSCORE', root .. 'leases', lease) then endLeases({ lease }, ARGV[3] == 'lost') end
+  if redis.call('ZSCORE', root .. 'leases', lease) then
+    endLeases({ lease }, ARGV[3] == 'lost')
+    sweep()
+  end
+  for _, other in ipairs(unswept) do
+    if other == lease then return 1 end
+  end
   return 0
 end
 

@@ -19,35 +19,21 @@ import (
 	"github.com/coco/coco/sdk/store"
 )
 
-func passOf(l store.Lease) string { return fmt.Sprintf("pass:%d", l.ID()) }
-
-// warm returns a lease whose next enqueue, of a claim above 1, may skip the batch script.
+// warm returns a lease that has had claim 1 in the queue.
 func warm(t *testing.T, server *redisserver.Server) store.Lease {
 	l := grant(t, eagerStore(t, server.Admin), "warm", time.Hour)
 	testenv.Check(t, l.Remove(t.Context(), join(t, l, exclusive(job, 1))))
 	return l
 }
 
-func TestALoneCycleRunsTenCommands(t *testing.T) {
-	t.Parallel()
-	server, ctx := redisserver.Start(t), t.Context()
-	l := warm(t, server)
-	testenv.Check(t, server.Admin.ConfigResetStat(ctx).Err())
-	testenv.Check(t, l.Remove(ctx, join(t, l, exclusive(job, 2))))
-	total, stats := 0, server.Admin.InfoMap(ctx, "commandstats").Val()["Commandstats"]
-	for name, line := range stats {
-		var calls int
-		_, err := fmt.Sscanf(line, "calls=%d", &calls)
-		if testenv.Check(t, err); !strings.Contains(name, "eval") && !strings.Contains(name, "config") {
-			total += calls
-		}
-	}
-	if total != 10 {
-		t.Errorf("the scripts ran %d commands: %v", total, stats)
-	}
+// givePass writes what a client of the first release keeps for its lease, and returns a check for it.
+func givePass(t *testing.T, server *redisserver.Server, l store.Lease) (present func() bool) {
+	field := fmt.Sprintf("pass:%d", l.ID())
+	testenv.Check(t, server.Admin.HSet(t.Context(), root+"meta", field, 2).Err())
+	return func() bool { return server.Admin.HExists(t.Context(), root+"meta", field).Val() }
 }
 
-func TestALoneEnqueueMakesEveryCheck(t *testing.T) {
+func TestAnEnqueueMakesEveryCheck(t *testing.T) {
 	t.Parallel()
 	for name, c := range map[string]struct {
 		upset func(*redisserver.Server, store.Lease) [][]any
@@ -92,7 +78,7 @@ func TestALoneEnqueueMakesEveryCheck(t *testing.T) {
 	}
 }
 
-func TestALoneTokenRisesThoughTheClockWentBack(t *testing.T) {
+func TestATokenRisesThoughTheClockWentBack(t *testing.T) {
 	t.Parallel()
 	server := redisserver.Start(t)
 	l, last := warm(t, server), time.Now().Add(time.Hour).UnixMicro()
@@ -107,9 +93,13 @@ func TestNoPassOutlivesItsEpoch(t *testing.T) {
 	t.Parallel()
 	server, ctx := redisserver.Start(t), t.Context()
 	l := warm(t, server)
+	hasPass := givePass(t, server, l)
 	testenv.Check(t, server.Admin.Del(ctx, root+"leases").Err())
 	testenv.Check(t, server.Admin.HSet(ctx, root+"meta", "server", "master_replid:other", "process", "other").Err())
 	testenv.Check(t, eagerStore(t, server.Admin).Ping(ctx))
+	if hasPass() {
+		t.Error("the pass is still there")
+	}
 	_, err := l.Enqueue(ctx, exclusive(job, 2), store.EnqueueOptions{})
 	testenv.Fails(t, err, store.ErrNoLease)
 }
@@ -118,10 +108,10 @@ func TestAPassGoesWithItsLease(t *testing.T) {
 	t.Parallel()
 	server, ctx := redisserver.Start(t), t.Context()
 	l := warm(t, server)
-	had := server.Admin.HExists(ctx, root+"meta", passOf(l)).Val()
+	hasPass := givePass(t, server, l)
 	testenv.Check(t, l.Close(ctx, store.Clean))
-	if has := server.Admin.HExists(ctx, root+"meta", passOf(l)).Val(); !had || has {
-		t.Errorf("the lease had a pass: %v; it has one after Close: %v", had, has)
+	if hasPass() {
+		t.Error("the pass is still there")
 	}
 }
 
@@ -142,7 +132,6 @@ func TestAnEnqueueThatItsRemovalOvertookWritesNothing(t *testing.T) {
 		c, want := exclusive(job, 2), store.ErrNoClaim
 		if repeat {
 			c, want = join(t, l, c), nil
-			join(t, l, c) // The server now knows the script that a repeat takes.
 		}
 		delay.Store(true)
 		_, err := l.Enqueue(ctx, c, store.EnqueueOptions{})
@@ -150,9 +139,10 @@ func TestAnEnqueueThatItsRemovalOvertookWritesNothing(t *testing.T) {
 		if err := l.Remove(ctx, c); !errors.Is(err, want) {
 			t.Errorf("the removal was answered with %v, want %v", err, want)
 		}
-		if err := server.Admin.Do(ctx, delayed...).Err(); !redis.HasErrorPrefix(err, "COCO_LATE") {
-			t.Errorf("the late enqueue was answered with %v", err)
+		if late := server.Admin.Do(ctx, delayed...); !strings.Contains(late.String(), "COCO_LATE") {
+			t.Errorf("the late enqueue was answered with %v", late)
 		}
+		wantEmpty(t, eagerStore(t, server.Admin), job)
 	}
 }
 
@@ -168,7 +158,7 @@ func TestACopyOfARefusedEnqueueIsRefusedToo(t *testing.T) {
 	}
 }
 
-func TestALoneRemovalReportsADeletedLease(t *testing.T) {
+func TestARemovalReportsADeletedLease(t *testing.T) {
 	t.Parallel()
 	server := redisserver.Start(t)
 	l := warm(t, server)
@@ -177,13 +167,13 @@ func TestALoneRemovalReportsADeletedLease(t *testing.T) {
 	testenv.Fails(t, l.Remove(t.Context(), c), store.ErrNoLease)
 }
 
-// Each write takes either way through its script, may be answered by its second copy, and may come again after the next few.
+// Each write may be answered by its second copy, and may come again after the next few.
 func TestCopiesOfWritesChangeNothing(t *testing.T) {
 	t.Parallel()
 	server, ctx := redisserver.Start(t), t.Context()
 	scripts := make(chan []any, 100)
 	s := hookedStore(t, server, func(ctx context.Context, cmd redis.Cmder, send redis.ProcessHook) error {
-		if args := cmd.Args(); cmd.Name() == "evalsha" && len(args) > 7 && slices.Contains([]any{"e", "i", "l", "r"}, args[6]) {
+		if args := cmd.Args(); cmd.Name() == "evalsha" && len(args) > 8 && slices.Contains([]any{"e", "i", "l", "r"}, args[7]) {
 			if scripts <- args; args[5].(int64)%3 == 0 {
 				_ = server.Admin.Do(context.WithoutCancel(ctx), args...)
 			}
@@ -196,8 +186,6 @@ func TestCopiesOfWritesChangeNothing(t *testing.T) {
 	var lastToken int64
 	for id := range store.ClaimID(600) {
 		switch c := exclusive(job, id+1); {
-		case random.IntN(10) == 0:
-			testenv.Check(t, server.Admin.HDel(ctx, root+"meta", passOf(l)).Err())
 		case random.IntN(3) < len(queued):
 			i := random.IntN(len(queued))
 			testenv.Check(t, l.Remove(ctx, queued[i]))

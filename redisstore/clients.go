@@ -1,0 +1,66 @@
+package redisstore
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/redis/go-redis/v9/maintnotifications"
+)
+
+const (
+	// spareIdleTime is short, so that a connection of the spare client is either new or has just worked.
+	spareIdleTime = time.Second
+	// spareLifetime makes the spare of a failover client ask the sentinels for the master now and then.
+	spareLifetime = 10 * time.Second
+	// sparePoolSize leaves connections for renewals while batches are stuck on silent ones.
+	sparePoolSize = 128
+)
+
+// newLink accepts only the kinds of client that send every process's commands to one and the same master.
+func newLink(c redis.UniversalClient) (*link, error) {
+	if value := reflect.ValueOf(c); c == nil || value.Kind() == reflect.Pointer && value.IsNil() {
+		return nil, errors.New("the Redis client is nil")
+	}
+	switch c := c.(type) {
+	case *redis.Client:
+		o := c.Options()
+		return &link{shared: c, database: o.DB, poolSize: o.PoolSize, newSpare: func() redis.UniversalClient { return spareClient(o) }}, nil
+	case *redis.ClusterClient:
+		o := c.Options()
+		return &link{shared: c, poolSize: o.PoolSize, newSpare: func() redis.UniversalClient { return spareCluster(o) }}, nil
+	}
+	return nil, fmt.Errorf("the Redis client is a %T, and not a *redis.Client or a *redis.ClusterClient: "+
+		"a client that picks a server by itself, such as a Ring or a MultiDBClient, would admit a second holder", c)
+}
+
+// spareClient reaches the same server as the same user. It takes over nothing else: no limiter, cache or
+// time-outs. The dialer of a failover client finds the master.
+func spareClient(o *redis.Options) *redis.Client {
+	return redis.NewClient(&redis.Options{
+		Network: o.Network, Addr: o.Addr, Dialer: o.Dialer, DialTimeout: o.DialTimeout, TLSConfig: o.TLSConfig,
+		DB: o.DB, Protocol: o.Protocol, ClientName: o.ClientName, OnConnect: o.OnConnect,
+		Username: o.Username, Password: o.Password, AuthEmptyPassword: o.AuthEmptyPassword, CredentialsProvider: o.CredentialsProvider,
+		CredentialsProviderContext: o.CredentialsProviderContext, StreamingCredentialsProvider: o.StreamingCredentialsProvider,
+
+		PoolSize: sparePoolSize, ConnMaxIdleTime: spareIdleTime, ConnMaxLifetime: spareLifetime,
+		MaxRetries: -1, DialerRetries: 1, ContextTimeoutEnabled: true,
+		DisableIdentity: true, MaintNotificationsConfig: &maintnotifications.Config{Mode: maintnotifications.ModeDisabled},
+	})
+}
+
+// spareCluster is to a Cluster client what [spareClient] is to a plain one.
+func spareCluster(o *redis.ClusterOptions) *redis.ClusterClient {
+	return redis.NewClusterClient(&redis.ClusterOptions{
+		Addrs: slices.Clone(o.Addrs), ClusterSlots: o.ClusterSlots, NewClient: o.NewClient, Dialer: o.Dialer, DialTimeout: o.DialTimeout,
+		TLSConfig: o.TLSConfig, Protocol: o.Protocol, ClientName: o.ClientName, OnConnect: o.OnConnect,
+		Username: o.Username, Password: o.Password, AuthEmptyPassword: o.AuthEmptyPassword, CredentialsProvider: o.CredentialsProvider,
+		CredentialsProviderContext: o.CredentialsProviderContext, StreamingCredentialsProvider: o.StreamingCredentialsProvider,
+
+		PoolSize: sparePoolSize, ConnMaxIdleTime: spareIdleTime, DialerRetries: 1, ContextTimeoutEnabled: true,
+		DisableIdentity: true, MaintNotificationsConfig: &maintnotifications.Config{Mode: maintnotifications.ModeDisabled},
+	})
+}

@@ -1,0 +1,130 @@
+package redisstore
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/coco/coco/sdk/store"
+)
+
+// maxPoolPatience is the longest that a renewal waits for the application's client alone.
+const maxPoolPatience = 500 * time.Millisecond
+
+var errSpareClosed = errors.New("the spare connection was closed with the last lease")
+
+// link is the store's way to the server. That is the application's client, with its hooks, for as
+// long as it works. But the application can fill its pool with blocking commands, and the pool can be
+// full of dead connections. So a renewal that is not answered soon also goes through a spare client
+// of the store's own. If only the spare answers, every script takes it until the next renewal: a lease
+// that is renewed while its releases cannot get through would block others for good.
+type link struct {
+	shared             redis.UniversalClient
+	database, poolSize int
+	newSpare           func() redis.UniversalClient
+
+	mu sync.Mutex
+	// spare is made when it is first needed, and closed with the last of the leases.
+	spare    redis.UniversalClient
+	leases   int
+	diverted bool
+}
+
+// client is the one for a script to take now.
+func (l *link) client() redis.UniversalClient {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.diverted {
+		return l.spare
+	}
+	return l.shared
+}
+
+func (l *link) addLease() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.leases++
+}
+
+func (l *link) dropLease() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.leases--; l.leases == 0 && l.spare != nil {
+		_ = l.spare.Close()
+		l.spare, l.diverted = nil, false
+	}
+}
+
+// spareClient returns nil if there is no lease, as nothing would close it.
+func (l *link) spareClient() redis.UniversalClient {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.spare == nil && l.leases > 0 {
+		l.spare = l.newSpare()
+	}
+	return l.spare
+}
+
+// reach makes an attempt through the shared client, and one through the spare as well if the first
+// fails or takes longer than patience. It returns the first answer, or else the shared client's failure.
+func (l *link) reach(ctx context.Context, patience time.Duration, attempt func(context.Context, redis.UniversalClient) error) error {
+	if err := ctx.Err(); err != nil {
+		return wrapError(err)
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	type result struct {
+		client redis.UniversalClient
+		err    error
+	}
+	results, running := make(chan result, 2), 0
+	start := func(client redis.UniversalClient) {
+		if client != nil {
+			running++
+			go func() { results <- result{client, attempt(ctx, client)} }()
+		}
+	}
+	start(l.shared)
+	impatient := time.NewTimer(patience)
+	defer impatient.Stop()
+	var failure error
+	for running > 0 {
+		select {
+		case <-impatient.C:
+			start(l.spareClient())
+		case r := <-results:
+			// A refusal of the spare says nothing of the shared client, whose hooks may log it in.
+			if r.err == nil || errors.Is(r.err, store.ErrNoLease) || r.client == l.shared && errors.Is(r.err, store.ErrRefused) {
+				l.prefer(r.client)
+				return r.err
+			}
+			if running--; r.client == l.shared {
+				failure = r.err
+			}
+			if impatient.Stop() {
+				start(l.spareClient())
+			}
+		case <-ctx.Done():
+			return wrapError(ctx.Err())
+		}
+	}
+	return failure
+}
+
+func (l *link) prefer(client redis.UniversalClient) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.diverted = client == l.spare
+}
+
+// master returns client's connections to the one server that has the store's keys.
+func (s *Store) master(ctx context.Context, client redis.UniversalClient) (redis.UniversalClient, error) {
+	if cluster, ok := client.(*redis.ClusterClient); ok {
+		node, err := cluster.MasterForKey(ctx, s.meta[0])
+		return node, wrapError(err)
+	}
+	return client, nil
+}

@@ -1,0 +1,60 @@
+package redisstore
+
+import (
+	"context"
+	"strings"
+
+	"github.com/coco/coco/internal/batch"
+	"github.com/coco/coco/sdk/store"
+)
+
+// stateRead asks for one queue or latch. Reads share a script, so that thousands of watches that
+// open at once cost a few requests.
+type stateRead struct {
+	ticket
+	key string
+
+	state   reply
+	horizon int64
+}
+
+func newReader(s *Store) *batcher[*stateRead] {
+	return newBatcher(batch.Config[*stateRead]{
+		Room:  func() int { return pageSize },
+		Cost:  func(*stateRead) int { return 1 },
+		Pace:  batchPace,
+		Lanes: max(min(s.link.poolSize/4, maxLanes), 1),
+	}, s.readStates)
+}
+
+func (s *Store) readStates(ctx context.Context, _ *flight, reads []*stateRead) error {
+	keys := make([]any, len(reads), len(reads)+1)
+	for i, r := range reads {
+		keys[i] = &r.key
+	}
+	answers, err := s.call(ctx, s.link.client(), stateScript, s.meta, keys)
+	for i, r := range reads {
+		r.horizon, r.state, r.err = answers.at(0).number(), answers.at(1+i), answers.at(1+i).failure()
+	}
+	return err
+}
+
+// Queue implements [store.Store].
+func (s *Store) Queue(ctx context.Context, r store.Resource) (store.Queue, error) {
+	read := &stateRead{key: queueDir + resourceText(r)}
+	if err := s.reads.do(ctx, read); err != nil {
+		return store.Queue{}, err
+	}
+	return decodeQueue(r, read.state.texts(), read.horizon), nil
+}
+
+// readWatchedLatch shares a script with other reads. A latch that this does not find is asked for by
+// its own key, which also reaches one that a Cluster has just moved to another node.
+func (s *Store) readWatchedLatch(ctx context.Context, name string) (store.Latch, error) {
+	if read := (&stateRead{key: latchDir + name}); s.reads.do(ctx, read) == nil {
+		if l, ok := decodeLatch(name, strings.Join(read.state.texts(), " ")); ok {
+			return l, nil
+		}
+	}
+	return s.ReadLatch(ctx, name)
+}
