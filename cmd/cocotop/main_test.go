@@ -14,6 +14,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/redis/go-redis/v9"
 	"github.com/rogpeppe/go-internal/testscript"
 	"golang.org/x/sys/unix"
 
@@ -30,10 +31,13 @@ const patience = testenv.Patience
 // quickExit spares each run of a race-enabled cocotop the second that it sleeps at exit.
 const quickExit = "GORACE=atexit_sleep_ms=0"
 
-// TestMain puts this binary on the PATH as cocotop.
+// TestMain puts this binary on the PATH as cocotop. It takes $DEFAULT_FLAGS before its arguments.
 func TestMain(m *testing.M) {
 	job.GuardIfAsked()
-	testscript.Main(m, map[string]func(){"cocotop": main})
+	testscript.Main(m, map[string]func(){"cocotop": func() {
+		os.Args = slices.Insert(os.Args, 1, strings.Fields(os.Getenv("DEFAULT_FLAGS"))...)
+		main()
+	}})
 }
 
 // backend starts a server, and returns pods on it and the variables that scripts need. $STORE is
@@ -56,7 +60,21 @@ func onSecureEtcd(t *testing.T) (*pods, []string) {
 
 func onRedis(t *testing.T) (*pods, []string) {
 	server := redisserver.Start(t, "user reader on >s3cret-word ~coco:* &* +@read +@connection +psubscribe +eval +evalsha +info +time")
-	return redisPods(t, server.Admin), []string{"STORE=--redis=redis://" + server.Address, "ADDRESS=" + server.Address}
+	return redisPods(t, server.Admin), []string{"STORE=--redis=redis://" + server.Address, "ADDRESS=" + server.Address, patientFlags}
+}
+
+// patientFlags give cocotop time on a busy machine. Unlike the ETCDCTL_ variables, they also apply to Redis.
+var patientFlags = fmt.Sprintf("DEFAULT_FLAGS=--dial-timeout=%v --command-timeout=%[1]v", patience)
+
+// onSecureRedis has the pods' records in database 3, and speaks TLS at $SECURE.
+func onSecureRedis(t *testing.T) (*pods, []string) {
+	cert, key := testenv.Certificate(t, "")
+	port := testenv.Port(t)
+	server := redisserver.Start(t, "user billing on >s3cret-word ~* &* +@all",
+		fmt.Sprintf("tls-port %d\ntls-cert-file %q\ntls-key-file %q\ntls-auth-clients no", port.Number, cert, key))
+	client := redis.NewClient(&redis.Options{Addr: server.Address, DB: 3})
+	t.Cleanup(func() { _ = client.Close() })
+	return redisPods(t, client), []string{"ADDRESS=" + server.Address, "SECURE=" + port.Address, "CERT=" + cert, patientFlags}
 }
 
 // runScripts runs each script in dir against a server of its own. Nothing listens at $NOBODY.
@@ -145,5 +163,7 @@ func TestEtcd(t *testing.T) { runScripts(t, "etcd", onEtcd) }
 func TestSecureEtcd(t *testing.T) { runScripts(t, "secure", onSecureEtcd) }
 
 func TestRedis(t *testing.T) { runScripts(t, "redis", onRedis) }
+
+func TestSecureRedis(t *testing.T) { runScripts(t, "secureredis", onSecureRedis) }
 
 func TestRun(t *testing.T) { runScripts(t, "run", onEtcd) }

@@ -21,6 +21,7 @@ func newRootCommand() *cobra.Command {
 		Use:   "cocotop",
 		Short: "See who holds and who waits for Coco's locks, semaphores and latches",
 		Long: "cocotop shows holders, waiters, latches and lost leases, live. When piped, it prints what ls does.\n\n" +
+			"It reads a service's COCO_LOCK_* variables, and its file with --config. Flags win over both.\n" +
 			"Each etcd flag can also be set as for etcdctl: --dial-timeout is ETCDCTL_DIAL_TIMEOUT.",
 		Version:       buildVersion(),
 		Args:          cobra.NoArgs,

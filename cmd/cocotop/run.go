@@ -61,9 +61,13 @@ func newRunCommand(connection *connect.Flags) *cobra.Command {
 			return r.exit(err)
 		}
 		defer conn.Close()
-		client, err := sdk.New(conn.Store, sdk.WithLogger(slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))))
+		if !flags.set.Changed("lease") {
+			flags.lease = conn.Service.Lease
+		}
+		client, err := sdk.New(conn.Store, sdk.WithLease(flags.lease), sdk.WithWatchdogInterval(conn.Service.WatchdogInterval),
+			sdk.WithMaxKeyLength(conn.Service.MaxKeyLength), sdk.WithLogger(slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))))
 		if err != nil {
-			return err
+			return r.exit(err)
 		}
 		defer client.Close()
 		return r.exit(r.run(cmd, client, opts))

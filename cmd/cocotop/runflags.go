@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/coco/coco/config"
 	"github.com/coco/coco/sdk"
 )
 
@@ -32,7 +33,7 @@ func addRunFlags(set *pflag.FlagSet) *runFlags {
 	set.IntVar(&f.permits, "permits", 0, "take one of this many permits of a semaphore")
 	set.StringVar(&f.once, "once", "", "do nothing if this `run` (a date, a job id) has already succeeded")
 	set.DurationVar(&f.keep, "keep", 24*time.Hour, "how long --once remembers a run")
-	set.DurationVar(&f.lease, "lease", 30*time.Second, "how long this blocks others if it dies")
+	set.DurationVar(&f.lease, "lease", config.Default().Lease, "how long this blocks others if it dies; coco.lock.lease sets it too")
 	set.DurationVar(&f.maxHold, "max-hold", 0, "end the command if it runs for longer than this")
 	set.StringVar(&f.note, "note", "", "text that operators see beside the claim")
 	return f
@@ -61,7 +62,7 @@ func (f *runFlags) options() ([]sdk.Option, error) {
 	if f.noWait {
 		f.wait = 0
 	}
-	opts := []sdk.Option{sdk.WithWait(f.wait), sdk.WithLease(f.lease), sdk.WithNote(f.note)}
+	opts := []sdk.Option{sdk.WithWait(f.wait), sdk.WithNote(f.note)}
 	if given("max-hold") {
 		opts = append(opts, sdk.WithMaxHold(f.maxHold))
 	}

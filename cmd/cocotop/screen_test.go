@@ -25,7 +25,7 @@ type session struct {
 
 func startSession(t *testing.T, program string, args ...string) session {
 	cmd := exec.Command(program, args...)
-	cmd.Env = terminal.Environment(quickExit, "PS1=$ ", "ETCDCTL_DIAL_TIMEOUT="+patience.String(), "ETCDCTL_COMMAND_TIMEOUT="+patience.String())
+	cmd.Env = terminal.Environment(quickExit, "PS1=$ ", patientFlags)
 	term, err := terminal.Start(cmd, 120, 30)
 	testenv.Check(t, err)
 	t.Cleanup(term.Close)

@@ -1,5 +1,5 @@
-// Package connect turns cocotop's connection flags into an open store. It is the only part of
-// cocotop that chooses between kinds of store.
+// Package connect turns cocotop's flags and a service's settings into an open store. It is the only
+// part of cocotop that chooses between kinds of store.
 package connect
 
 import (
@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/coco/coco/config"
 	"github.com/coco/coco/etcdstore"
 	"github.com/coco/coco/redisstore"
 	"github.com/coco/coco/sdk/store"
@@ -28,6 +29,8 @@ type Conn struct {
 	Endpoint, Prefix string
 	// Timeout bounds one request of a command.
 	Timeout time.Duration
+	// Service has the settings from --config and the COCO_LOCK_* variables, without the flags.
+	Service config.Config
 	// Close ends the connection.
 	Close func()
 }
@@ -39,15 +42,16 @@ func (c *Conn) Explain(err error) error {
 
 // Flags are the options that every command shares.
 type Flags struct {
-	set    *pflag.FlagSet
-	prefix string
-	etcd   etcdFlags
-	redis  redisFlags
+	set          *pflag.FlagSet
+	file, prefix string
+	etcd         etcdFlags
+	redis        redisFlags
 }
 
 // AddFlags registers the flags in set.
 func AddFlags(set *pflag.FlagSet) *Flags {
 	f := &Flags{set: set}
+	set.StringVar(&f.file, "config", "", "a service's YAML `file`, whose section coco.lock says where its locks are")
 	set.StringVar(&f.prefix, "prefix", "",
 		fmt.Sprintf("the prefix that the programs gave their store (default %q, or %q on Redis)", etcdstore.DefaultPrefix, redisstore.DefaultPrefix))
 	f.etcd.register(set)
@@ -57,19 +61,25 @@ func AddFlags(set *pflag.FlagSet) *Flags {
 
 // Open connects, once the flags are parsed. If the server does not answer within the dial
 // time-out, the error says why.
-func (f *Flags) Open(ctx context.Context) (*Conn, error) {
-	spec := &f.etcd.spec
-	switch err := f.etcd.readEnvironment(); {
+func (f *Flags) Open(ctx context.Context) (conn *Conn, _ error) {
+	s, err := f.loadService()
+	switch given := f.set.Changed; {
 	case err != nil:
 		return nil, FlagError{err}
-	case spec.DialTimeout <= 0 || spec.RequestTimeout <= 0:
-		return nil, FlagError{errors.New("--dial-timeout and --command-timeout must be above zero")}
-	case !f.set.Changed("redis"):
-		return f.etcd.open(ctx, f.prefixOr(etcdstore.DefaultPrefix))
-	case f.set.Changed("endpoints") || f.set.Changed("user") || f.set.Changed("password"):
-		return nil, FlagError{errors.New("--endpoints, --user and --password are for etcd; with --redis they go in the URL")}
+	case s.StoreType == config.OnEtcd:
+		conn, err = f.etcd.open(ctx, s, f.prefixOr(s.Etcd.KeyPrefix))
+	case s.StoreType != config.OnRedis:
+		return nil, FlagError{fmt.Errorf("%s: the %s store is inside one process, where cocotop cannot reach it", s.origin("store-type"), s.StoreType)}
+	case given("endpoints") || given("user") || given("password"):
+		return nil, FlagError{errors.New("--endpoints, --user and --password are for etcd; for Redis they go in the URL of --redis")}
+	default:
+		conn, err = f.redis.open(ctx, s, f.prefixOr(s.Redis.KeyPrefix), &f.etcd)
 	}
-	return f.redis.open(ctx, f.prefixOr(redisstore.DefaultPrefix), &f.etcd)
+	if err != nil {
+		return nil, err
+	}
+	conn.Service = s.Config
+	return conn, nil
 }
 
 // prefixOr keeps an empty prefix that was given, for the store to refuse.
@@ -80,5 +90,5 @@ func (f *Flags) prefixOr(standard string) string {
 	return standard
 }
 
-// FlagError is a failure that lies in the flags, and not with the server.
+// FlagError is a failure that lies in the flags or the settings, and not with the server.
 type FlagError struct{ error }

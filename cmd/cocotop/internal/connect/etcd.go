@@ -1,6 +1,7 @@
 package connect
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -27,6 +28,8 @@ type etcdFlags struct {
 
 	domain, service   string
 	insecureDiscovery bool
+	// passwordInUser says that the user was given as name:password.
+	passwordInUser bool
 }
 
 func (f *etcdFlags) register(all *pflag.FlagSet) {
@@ -53,23 +56,46 @@ func (f *etcdFlags) register(all *pflag.FlagSet) {
 	all.AddFlagSet(set)
 }
 
+func etcdctlVariable(flag string) string {
+	return "ETCDCTL_" + strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))
+}
+
 // readEnvironment gives each flag that was not set the value of its ETCDCTL_ variable.
 func (f *etcdFlags) readEnvironment() error {
 	var err error
 	f.set.VisitAll(func(flag *pflag.Flag) {
-		name := "ETCDCTL_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
+		name := etcdctlVariable(flag.Name)
 		if value := os.Getenv(name); value != "" && !flag.Changed && flag.Value.Set(value) != nil {
 			err = fmt.Errorf("%s is not a valid %s", name, flag.Value.Type())
 		}
 	})
+	if f.set.Changed("endpoints") && !f.set.Changed("discovery-srv") {
+		f.domain = ""
+	}
 	return err
 }
 
-func (f *etcdFlags) config() (*clientv3.Config, error) {
+func (f *etcdFlags) checkTimeouts() error {
+	if f.spec.DialTimeout <= 0 || f.spec.RequestTimeout <= 0 {
+		return errors.New("--dial-timeout and --command-timeout must be above zero")
+	}
+	return nil
+}
+
+func (f *etcdFlags) config(s *service) (*clientv3.Config, error) {
+	if err := f.readEnvironment(); err != nil {
+		return nil, err
+	}
+	if f.auth.Password == "" {
+		f.auth.Username, f.auth.Password, f.passwordInUser = strings.Cut(f.auth.Username, ":")
+	}
+	if err := cmp.Or(f.adopt(s), f.checkTimeouts()); err != nil {
+		return nil, err
+	}
 	if err := f.resolveEndpoints(); err != nil {
 		return nil, err
 	}
-	if err := f.resolvePassword(); err != nil {
+	if err := f.askForPassword(); err != nil {
 		return nil, err
 	}
 	f.spec.Secure, f.spec.Auth = &f.secure, &f.auth
@@ -108,16 +134,12 @@ func (f *etcdFlags) resolveEndpoints() error {
 	return nil
 }
 
-func (f *etcdFlags) resolvePassword() error {
-	if f.auth.Username == "" || f.auth.Password != "" {
-		return nil
-	}
-	var given bool
-	if f.auth.Username, f.auth.Password, given = strings.Cut(f.auth.Username, ":"); given {
+func (f *etcdFlags) askForPassword() error {
+	if f.auth.Username == "" || f.auth.Password != "" || f.passwordInUser {
 		return nil
 	}
 	if !term.IsTerminal(os.Stdin.Fd()) {
-		return errors.New("--user has no password, and there is no terminal to ask at: set ETCDCTL_PASSWORD")
+		return errors.New("the user has no password, and there is no terminal to ask at: set ETCDCTL_PASSWORD")
 	}
 	fmt.Fprint(os.Stderr, "Password: ")
 	typed, err := term.ReadPassword(os.Stdin.Fd())
@@ -126,8 +148,8 @@ func (f *etcdFlags) resolvePassword() error {
 	return err
 }
 
-func (f *etcdFlags) open(ctx context.Context, prefix string) (*Conn, error) {
-	cfg, err := f.config()
+func (f *etcdFlags) open(ctx context.Context, s *service, prefix string) (*Conn, error) {
+	cfg, err := f.config(s)
 	if err != nil {
 		return nil, FlagError{err}
 	}
