@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/coco/coco/sdk/store"
@@ -86,6 +87,30 @@ func (h *Hold) err(op string) error {
 		return &opError{op, &h.claim.Resource, ErrReleased}
 	}
 	return nil
+}
+
+// Deadline is when the hold will be lost unless its lease is renewed first, so it moves later for
+// as long as all is well. If this process freezes, its claim stays for at least a fifth of the
+// lease past it, so another process that knows the deadline can stop the work in time.
+// The hold can end sooner, which only [Hold.Err] and the hold's context show.
+func (h *Hold) Deadline() time.Time {
+	if h.isZero() {
+		return time.Time{}
+	}
+	h.client.mu.Lock()
+	defer h.client.mu.Unlock()
+	parts := h.parts
+	if h.claim != nil {
+		parts = []*Hold{h}
+	}
+	var deadlines []time.Time
+	for _, part := range parts {
+		deadlines = append(deadlines, part.claim.lease.deadline)
+		if end := part.claim.holdEnd; !end.IsZero() {
+			deadlines = append(deadlines, end)
+		}
+	}
+	return slices.MinFunc(deadlines, time.Time.Compare)
 }
 
 // FenceClaim is for a store's own Fence function, such as etcdstore's. It returns the claim

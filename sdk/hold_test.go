@@ -196,3 +196,18 @@ func BenchmarkUncontendedCycle(b *testing.B) {
 		})
 	}
 }
+
+func TestDeadlineIsWhenTheHoldWouldBeLost(t *testing.T) {
+	bubble(t, func(b *bench) {
+		pod := b.Pod()
+		h := b.Take(pod.Lock("job"))
+		limited := b.Take(pod.Lock("b", sdk.WithMaxHold(lease)))
+		both := b.Held(pod.MultiLock([]string{"a", "b"}).Acquire(limited.Context()))
+		rig.Equal(b.Rig, "the first deadline", both.Deadline().Sub(b.start), lease-margin)
+		b.at(interval)
+		rig.Equal(b.Rig, "the deadline under a time limit", both.Deadline().Sub(b.start), lease)
+		rig.Equal(b.Rig, "the deadline after a renewal", h.Deadline().Sub(b.start), interval+lease-margin)
+		pod.Link.Cut()
+		b.endsAt(h.Context(), h.Deadline().Sub(b.start), sdk.ErrLost)
+	})
+}

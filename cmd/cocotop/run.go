@@ -142,10 +142,12 @@ func (r *runner) execute(ctx context.Context, signals <-chan os.Signal) error {
 	r.started = true
 	// The margin is a fifth of the lease. TERM gets half of it, and KILL the rest.
 	var err error
-	r.result, err = job.Job{Cmd: r.command, Signals: signals, Grace: r.lease / 10}.Run(ctx)
+	r.result, err = job.Job{Cmd: r.command, Signals: signals, Grace: r.lease / 10, Deadline: hold.Deadline}.Run(ctx)
 	switch {
 	case errors.Is(err, sdk.ErrLost):
 		return err
+	case errors.Is(err, job.ErrOverdue):
+		return &exitError{exitLost, fmt.Errorf("%q: %w", r.name, err)}
 	case err != nil:
 		return cannotRun(err)
 	case r.result.Status != 0:

@@ -3,7 +3,6 @@ package job
 import (
 	"context"
 	"math"
-	"os"
 	"slices"
 	"syscall"
 	"time"
@@ -20,7 +19,11 @@ const (
 )
 
 // family is what a command has started. A program such as timeout(1) makes a group of its own.
-type family struct{ command, guard group }
+type family struct {
+	// runner is the process that started the command, and that adopts its orphans.
+	runner         int
+	command, guard group
+}
 
 // reach says whether daemons, which have a session of their own, count as family.
 type reach bool
@@ -39,11 +42,12 @@ func (f family) groups(r reach) (groups []group) {
 			children[stat.PPID] = append(children[stat.PPID], stat)
 		}
 	}
-	session, _ := unix.Getsid(0)
-	for pending := children[os.Getpid()]; len(pending) > 0; pending = append(pending[1:], children[pending[0].PID]...) {
+	session, _ := unix.Getsid(f.runner)
+	runnersGroup, _ := unix.Getpgid(f.runner)
+	for pending := children[f.runner]; len(pending) > 0; pending = append(pending[1:], children[pending[0].PID]...) {
 		p := &pending[0]
 		running := p.State != "Z" || p.NumThreads > 1
-		if g := group(p.PGRP); running && (r == everyone || p.Session == session) && g != f.guard && p.PGRP != unix.Getpgrp() {
+		if g := group(p.PGRP); running && (r == everyone || p.Session == session) && g != f.guard && p.PGRP != runnersGroup {
 			groups = append(groups, g)
 		}
 	}

@@ -8,7 +8,12 @@ import (
 // group is a process group's id.
 type group int
 
-func (g group) signal(sig syscall.Signal) { _ = syscall.Kill(-int(g), sig) }
+// signal does nothing for 0 and 1, which kill takes to mean the caller's own group and every process.
+func (g group) signal(sig syscall.Signal) {
+	if g > 1 {
+		_ = syscall.Kill(-int(g), sig)
+	}
+}
 
 func (g group) exists() bool { return !errors.Is(syscall.Kill(-int(g), 0), syscall.ESRCH) }
 

@@ -1,61 +1,52 @@
 package job
 
 import (
+	"context"
 	"crypto/rand"
+	"encoding/json"
 	"fmt"
 	"io"
 	"os"
 	"os/exec"
-	"os/signal"
-	"slices"
+	"sync"
 	"syscall"
 	"time"
 
-	"github.com/prometheus/procfs"
+	"golang.org/x/sys/unix"
 )
 
 // guardName is the name under which this program is a guard. Whoever kills cocotop by name spares it.
 const guardName = "coco-guard"
 
-// guard is a second process that kills what the command has started if this one is killed.
+// guard is this process's side of a second process, which ends what the command has started if
+// this one cannot: because it was killed, or because it is frozen when the lock runs out.
 type guard struct {
-	cmd      *exec.Cmd
-	lifeline io.Writer
-	// mark goes in the command's environment. By the time the guard acts, descent no longer shows.
+	cmd *exec.Cmd
+	// mark goes in the command's environment. Once this process has died, descent no longer shows.
 	mark string
+	// report is the guard's output. It writes there before it acts on a deadline.
+	report io.Reader
+
+	mu       sync.Mutex
+	lifeline io.Writer
+	orders   orders
 }
 
-// GuardIfAsked returns at once, unless this process was started as a guard.
-func GuardIfAsked() {
-	if len(os.Args) != 2 || os.Args[0] != guardName {
-		return
-	}
-	signal.Ignore(syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)
-	var g group
-	if _, err := fmt.Fscanln(os.Stdin, &g); err == nil && g > 1 {
-		_, _ = io.Copy(io.Discard, os.Stdin)
-		g.signal(syscall.SIGKILL)
-	}
-	// A process that forks or execs during one search shows in the next.
-	for empty := 0; empty < 2; time.Sleep(familyPoll) {
-		if empty++; killMarked(os.Args[1]) {
-			empty = 0
-		}
-	}
-	os.Exit(0)
+// orders are what a guard knows. Each message replaces the last.
+type orders struct {
+	// Runner is the process that started the guard. The guard's parent is another once that has died.
+	Runner int
+	// Group is 0 until the command has started.
+	Group group
+	// At is when the guard sends TERM, on the system's clock. KILL follows after Grace.
+	At, Grace time.Duration
 }
 
-// killMarked kills the processes that have mark in their environment, and the groups that they
-// lead. It finds none without /proc.
-func killMarked(mark string) (found bool) {
-	processes, _ := procfs.AllProcs()
-	for _, process := range processes {
-		if variables, _ := process.Environ(); slices.Contains(variables, mark) {
-			group(process.PID).signal(syscall.SIGKILL)
-			found = syscall.Kill(process.PID, syscall.SIGKILL) == nil || found
-		}
-	}
-	return found
+// systemClock is a monotonic clock that, unlike Go's, reads the same in every process.
+func systemClock() time.Duration {
+	var now unix.Timespec
+	_ = unix.ClockGettime(unix.CLOCK_MONOTONIC, &now) // It fails only for a clock that does not exist.
+	return time.Duration(now.Nano())
 }
 
 func startGuard() (*guard, error) {
@@ -64,9 +55,13 @@ func startGuard() (*guard, error) {
 	mark := "COCO_JOB_" + rand.Text() + "=1"
 	// A nested job's guard must not inherit a mark, or the outer guard could kill it before it has acted.
 	g := &guard{cmd: &exec.Cmd{Path: self, Args: []string{guardName, mark}, Env: []string{}}, mark: mark}
+	g.orders.Runner = os.Getpid()
 	g.cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	if err == nil {
 		g.lifeline, err = g.cmd.StdinPipe()
+	}
+	if err == nil {
+		g.report, err = g.cmd.StdoutPipe()
 	}
 	if err == nil {
 		err = g.cmd.Start()
@@ -79,7 +74,54 @@ func startGuard() (*guard, error) {
 
 func (g *guard) group() group { return group(g.cmd.Process.Pid) }
 
-func (g *guard) watch(target group) { _, _ = fmt.Fprintln(g.lifeline, target) }
+func (g *guard) tell(change func(*orders)) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	change(&g.orders)
+	_ = json.NewEncoder(g.lifeline).Encode(g.orders) //nolint:errchkjson // A guard that has gone needs no orders.
+}
 
-// dismiss leaves the guard for the job to reap.
-func (g *guard) dismiss() { _ = g.cmd.Process.Kill() }
+func (g *guard) watch(target group) { g.tell(func(o *orders) { o.Group = target }) }
+
+// arm sets the guard's deadline. The system's clock is read first, so a freeze between the two
+// readings can make the deadline too early, and never too late.
+func (g *guard) arm(at time.Time, grace time.Duration) {
+	g.tell(func(o *orders) { o.At, o.Grace = systemClock()+time.Until(at), grace })
+}
+
+// enforce gives the guard the job's deadline, and each later one until stop is called.
+//
+// The guard's KILL is due a grace after the deadline, just as this process's would be. Its TERM
+// comes a little after the deadline, which leaves a running process the time to report a last-moment
+// renewal, or to say that it is sending TERM itself: many commands take a second one for an order
+// to quit without cleaning up.
+func (g *guard) enforce(ctx context.Context, j Job) (stop func()) {
+	delay := j.Grace / 4
+	deadline := j.Deadline()
+	g.arm(deadline.Add(delay), j.Grace-delay)
+	stopped := make(chan struct{})
+	go func() {
+		for poll := time.Tick(max(delay/4, time.Millisecond)); ; {
+			select {
+			case <-poll:
+				if latest := j.Deadline(); !latest.Equal(deadline) {
+					deadline = latest
+					g.arm(deadline.Add(delay), j.Grace-delay)
+				}
+			case <-ctx.Done():
+				g.arm(time.Now().Add(j.Grace), 0)
+				return
+			case <-stopped:
+				return
+			}
+		}
+	}()
+	return func() { close(stopped) }
+}
+
+// dismiss reports whether the guard had acted on a deadline. It leaves the guard for the job to reap.
+func (g *guard) dismiss() (acted bool) {
+	_ = g.cmd.Process.Kill()
+	report, _ := io.ReadAll(g.report)
+	return len(report) > 0
+}

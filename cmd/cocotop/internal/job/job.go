@@ -5,6 +5,7 @@ package job
 
 import (
 	"context"
+	"errors"
 	"os"
 	"os/exec"
 	"os/signal"
@@ -23,7 +24,13 @@ type Job struct {
 	Signals <-chan os.Signal
 	// Grace is the time from TERM to KILL.
 	Grace time.Duration
+	// Deadline says until when the lock is known to be held. If this process is frozen past that, a
+	// second one ends the command.
+	Deadline func() time.Time
 }
+
+// ErrOverdue means that the command was ended because this process was frozen past its deadline.
+var ErrOverdue = errors.New("cocotop was frozen past the lock's deadline, and its guard ended the command")
 
 // Result is how a command ended.
 type Result struct {
@@ -45,7 +52,7 @@ func (r Result) PassOnInterrupt() {
 
 // Run returns once the command and what it started have gone, but for daemons. If ctx ends first, it
 // ends them all.
-func (j Job) Run(ctx context.Context) (Result, error) {
+func (j Job) Run(ctx context.Context) (_ Result, err error) {
 	// The system ties a child's life to that of the thread that started it.
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
@@ -55,7 +62,13 @@ func (j Job) Run(ctx context.Context) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	defer guard.dismiss()
+	defer func() {
+		// The lock may turn out to be held still, if the freeze came before the guard had heard of a renewal.
+		if guard.dismiss() && err == nil {
+			err = ErrOverdue
+		}
+	}()
+	defer guard.enforce(ctx, j)()
 	terminal := openTerminal()
 	defer terminal.close()
 	// The far end of a pipe, such as a pager, keeps the terminal until the command asks for it.
@@ -71,7 +84,7 @@ func (j Job) Run(ctx context.Context) (Result, error) {
 	}
 	g := group(j.Cmd.Process.Pid)
 	guard.watch(g)
-	started := family{g, guard.group()}
+	started := family{os.Getpid(), g, guard.group()}
 	changes, done := make(chan syscall.WaitStatus, 1), make(chan struct{})
 	defer close(done)
 	go g.reap(changes, done)
