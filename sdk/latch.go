@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"log/slog"
 	"sync/atomic"
 	"time"
 
@@ -27,9 +28,15 @@ type Latch struct {
 // it afresh. Put a run id in the name.
 func (c *Client) Latch(ctx context.Context, name string, count int, ttl time.Duration) (*Latch, error) {
 	problem := cmp.Or(argument("count", checkCount(count, maxCount)), argument("ttl", checkDuration(ttl, 1)))
-	return c.openLatch(ctx, "create", name, problem, func(ctx context.Context) (store.Latch, error) {
+	l, err := c.openLatch(ctx, "create", name, problem, func(ctx context.Context) (store.Latch, error) {
 		return c.store.CreateLatch(ctx, name, count, ttl)
 	})
+	// This is most likely an earlier run's latch, which may open before this run's events have come.
+	if err == nil && l.stored.Count != count && c.report.due("latch count") {
+		c.report.warn("joined a latch that was created with another count; does its name lack a run id?",
+			slog.String("name", name), slog.Int("count", l.stored.Count), slog.Int("wanted", count))
+	}
+	return l, err
 }
 
 // JoinLatch returns the latch of this name, or [ErrNoLatch]. It never creates one.

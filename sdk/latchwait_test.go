@@ -2,10 +2,12 @@ package sdk_test
 
 import (
 	"context"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/coco/coco/memstore"
+	"github.com/coco/coco/sdk/internal/rig"
 	"github.com/coco/coco/sdk/store"
 )
 
@@ -47,5 +49,16 @@ func TestLatchesOfDifferentNamesMayHaveOneID(t *testing.T) {
 		b.OK(small.CountDown(b.Ctx))
 		b.OK(first.Within(time.Second))
 		second.Blocked()
+	})
+}
+
+func TestJoiningALatchWithAnotherCountIsLogged(t *testing.T) {
+	bubble(t, func(b *bench) {
+		pod := b.Pod()
+		for _, count := range []int{3, 3, 5} {
+			rig.Equal(b.Rig, "the log", pod.Log.String(), "")
+			b.OK(rig.Err(pod.Latch(b.Ctx, "job", count, time.Hour)))
+		}
+		b.True(strings.Contains(pod.Log.String(), "count=3 wanted=5"), "the log has %q", pod.Log)
 	})
 }

@@ -44,7 +44,8 @@ func (l *Lock) TryDo(ctx context.Context, wait time.Duration, fn func(context.Co
 	return orZero(l).handle.tryDo(ctx, wait, fn)
 }
 
-// HoldFrom returns the newest unreleased hold on this lock that ctx carries.
+// HoldFrom returns the newest unreleased hold on this lock that ctx carries, for its token and its
+// fence. That hold may be lost or another goroutine's, so it is no reason to skip taking the lock.
 func (l *Lock) HoldFrom(ctx context.Context) (*Hold, bool) { return orZero(l).handle.holdFrom(ctx) }
 
 // Status says who holds the lock and who waits.
