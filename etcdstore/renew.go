@@ -42,6 +42,9 @@ func (l *lease) Renew(ctx context.Context) error {
 	for {
 		r := l.beginRenewal()
 		lacking, term, err := l.keepAlive(ctx, r)
+		if errors.Is(err, errRoundOver) {
+			continue
+		}
 		if err != nil {
 			return err
 		}
@@ -103,7 +106,9 @@ func (l *lease) keepAlive(ctx context.Context, r renewal) (lacking bool, term ui
 	if extraErr := extras.Wait(); err == nil || firstUnknown {
 		err = extraErr
 	}
-	if err != nil {
+	if err != nil && ctx.Err() == nil && errors.Is(context.Cause(bounded), errRoundOver) {
+		return false, 0, errRoundOver
+	} else if err != nil {
 		return false, 0, s.explain(err)
 	}
 	l.rounds.answered(time.Since(sent))

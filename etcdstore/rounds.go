@@ -2,6 +2,7 @@ package etcdstore
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"time"
 )
@@ -12,6 +13,8 @@ const (
 	shortestRound = 2 * time.Second
 	roundGap      = 100 * time.Millisecond
 )
+
+var errRoundOver = errors.New("the round of keep-alives is over")
 
 // rounds makes a lease's overlapping keep-alives give up together, and leaves a gap before the next.
 //
@@ -41,7 +44,13 @@ func (r *rounds) join(ctx context.Context) (context.Context, context.CancelFunc)
 	if gap > 0 {
 		sleep(ctx, gap)
 	}
-	return context.WithDeadline(ctx, end)
+	// With a deadline, the server could end a request just before the context did, for another cause.
+	ctx, cancel := context.WithCancelCause(ctx)
+	timer := time.AfterFunc(time.Until(end), func() { cancel(errRoundOver) })
+	return ctx, func() {
+		timer.Stop()
+		cancel(nil)
+	}
 }
 
 // answered ends the round. The next one allows for a server that is as slow as this.

@@ -3,6 +3,7 @@ package etcdproxy
 
 import (
 	"net"
+	"sync"
 	"testing"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
@@ -13,6 +14,15 @@ import (
 
 	"github.com/coco/coco/internal/testenv"
 )
+
+// lazyWatches starts the proxy's watch service at its first use. Where etcd has auth on, that service
+// has a watch of its own refused over and over, and closing its client in the midst of that can deadlock.
+type lazyWatches struct {
+	pb.UnimplementedWatchServer
+	start func() pb.WatchServer
+}
+
+func (w lazyWatches) Watch(stream pb.Watch_WatchServer) error { return w.start().Watch(stream) }
 
 // Start returns the address of a proxy for the etcd at endpoint. The proxy has no user of its own.
 func Start(tb testing.TB, endpoint string, opts ...grpc.DialOption) string {
@@ -26,7 +36,10 @@ func Start(tb testing.TB, endpoint string, opts ...grpc.DialOption) string {
 	testenv.Check(tb, err)
 
 	kv, _ := grpcproxy.NewKvProxy(client)
-	watches, watchesEnded := grpcproxy.NewWatchProxy(client.Ctx(), quiet, client)
+	watches := lazyWatches{start: sync.OnceValue(func() pb.WatchServer {
+		watches, _ := grpcproxy.NewWatchProxy(client.Ctx(), quiet, client)
+		return watches
+	})}
 	leases, leasesEnded := grpcproxy.NewLeaseProxy(client.Ctx(), client)
 	server := grpc.NewServer()
 	pb.RegisterKVServer(server, kv)
@@ -38,7 +51,6 @@ func Start(tb testing.TB, endpoint string, opts ...grpc.DialOption) string {
 	tb.Cleanup(func() {
 		server.Stop()
 		_ = client.Close()
-		<-watchesEnded
 		<-leasesEnded
 	})
 	return listener.Addr().String()
