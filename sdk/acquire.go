@@ -230,7 +230,7 @@ func (a *acquisition) busy(read *reading) error {
 	holder := &read.Claims[0]
 	for i := range min(read.holders+1, len(read.Claims)) {
 		if c := &read.Claims[i]; c.Unreadable {
-			return fmt.Errorf("%w: blocked by a record that cannot be read, at key %q", ErrTimeout, c.Key)
+			return fmt.Errorf("%w: %w, at key %q", ErrTimeout, ErrUnreadable, c.Key)
 		}
 	}
 	a.client.mu.Unlock()

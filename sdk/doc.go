@@ -26,7 +26,8 @@
 // # Clocks
 //
 // Machines need not agree on the time. Their monotonic clocks must run at about the store's
-// rate, well within the fifth of a lease that is kept as a margin.
+// rate, well within the fifth of a lease that is kept as a margin. A wall clock that jumps past
+// a hold's deadline, as after a machine was suspended, ends the hold too.
 //
 // # Re-entry
 //

@@ -15,6 +15,9 @@ var (
 	ErrInvalidArgument = errors.New("invalid argument")
 	// ErrTimeout means that others kept the resource for the whole wait.
 	ErrTimeout = errors.New("timed out")
+	// ErrUnreadable comes with ErrTimeout when the queue is blocked by a record that is no claim. That
+	// may last until an operator removes it, so TryDo returns it as an error, and not as a busy lock.
+	ErrUnreadable = errors.New("blocked by a record that cannot be read")
 	// ErrUnavailable means that the store cannot be reached, refuses or is full. It wraps the cause.
 	ErrUnavailable = errors.New("store unavailable")
 	// ErrOverloaded means that this client had more calls at once than the store could answer in

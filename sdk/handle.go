@@ -172,7 +172,7 @@ func (h *handle) do(ctx context.Context, wait time.Duration, fn func(context.Con
 
 func (h *handle) tryDo(ctx context.Context, wait time.Duration, fn func(context.Context) error) (ran bool, err error) {
 	ran, err = h.do(ctx, wait, fn)
-	if busy := !ran && errors.Is(err, ErrTimeout) && !errors.Is(err, ErrInterrupted); busy {
+	if busy := !ran && errors.Is(err, ErrTimeout) && !errors.Is(err, ErrInterrupted) && !errors.Is(err, ErrUnreadable); busy {
 		return false, nil
 	}
 	return ran, err

@@ -30,10 +30,11 @@ type lease struct {
 	endActive context.CancelFunc
 
 	// Guarded by client.mu.
-	deadline time.Time
-	expiry   *time.Timer
-	loss     *Loss
-	lostAt   time.Time
+	// wallDeadline is deadline without its monotonic reading.
+	deadline, wallDeadline time.Time
+	expiry                 *time.Timer
+	loss                   *Loss
+	lostAt                 time.Time
 	// abandoned says that the client closed over a hold on this lease.
 	abandoned bool
 	claims    map[store.ClaimID]*claim
@@ -109,7 +110,8 @@ func (l *lease) granted(remote store.Lease, sent time.Time, err error) {
 	defer c.mu.Unlock()
 	defer close(l.ready)
 	if err == nil {
-		l.remote, l.deadline, l.lastUsed = remote, sent.Add(l.terms.trusted()), sent
+		l.remote, l.lastUsed = remote, sent
+		l.setDeadline(sent.Add(l.terms.trusted()))
 		c.leases[remote.ID()] = l
 		if !time.Now().Before(l.deadline) {
 			err = errSlowGrant
@@ -135,10 +137,14 @@ func (l *lease) granted(remote store.Lease, sent time.Time, err error) {
 	})
 }
 
+// setDeadline needs client.mu.
+func (l *lease) setDeadline(at time.Time) { l.deadline, l.wallDeadline = at, at.Round(0) }
+
 // live reads the clock rather than trusting the timer, which is late in a process that was
 // frozen. It, lose and deactivate need client.mu.
 func (l *lease) live() bool {
-	if l.active.Err() == nil && !time.Now().Before(l.deadline) {
+	// The monotonic clock stands still while a machine is suspended, and the wall clock does not.
+	if now := time.Now(); l.active.Err() == nil && (!now.Before(l.deadline) || !now.Before(l.wallDeadline)) {
 		l.lose(lossUnrenewed)
 	}
 	return l.active.Err() == nil

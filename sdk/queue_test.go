@@ -103,6 +103,7 @@ func TestAnUnreadableClaimBlocksItsQueueAndIsReported(t *testing.T) {
 				pod := b.Pod()
 				reader := pod.RWLock("job").Read()
 				b.Busy(reader)
+				b.Is(rig.Err(reader.TryDo(b.Ctx, 0, rig.Nothing)), sdk.ErrUnreadable)
 				waiter := b.Line(reader, job)
 				waiter.Blocked()
 				status, err := reader.Status(b.Ctx)

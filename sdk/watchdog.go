@@ -63,7 +63,7 @@ func (l *lease) renew(renewed chan<- time.Time) {
 	deadline := sent.Add(l.terms.trusted())
 	extends := err == nil && l.live() && deadline.After(l.deadline)
 	if extends {
-		l.deadline = deadline
+		l.setDeadline(deadline)
 		l.expiry.Reset(time.Until(deadline))
 	} else if errors.Is(err, store.ErrNoLease) {
 		l.lose(lossRevoked)

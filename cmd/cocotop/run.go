@@ -177,7 +177,7 @@ func (r *runner) exit(err error) error {
 		return chosen
 	case r.started:
 		return &exitError{exitLost, fmt.Errorf("the command succeeded, but may run again: %w", err)}
-	case errors.Is(err, sdk.ErrTimeout):
+	case errors.Is(err, sdk.ErrTimeout) && !errors.Is(err, sdk.ErrUnreadable):
 		// A status of 0 says that a busy lock is routine, and cron mails whatever is printed.
 		if r.conflictCode == 0 {
 			return nil
