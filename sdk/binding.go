@@ -86,7 +86,7 @@ func (h *Hold) Context() context.Context {
 // lost or released, or the client closes. [context.Cause] says which.
 //
 // Any goroutine may use the result, but only the one that acquired the hold re-enters with it.
-// To hand the hold over to another goroutine altogether, pass the result through [ShareHolds].
+// To hand just this hold over to another goroutine, give it ShareHolds(h.Bind(WithoutHolds(ctx))).
 func (h *Hold) Bind(parent context.Context) context.Context {
 	if h.isZero() {
 		return endedContext(errNilHold)

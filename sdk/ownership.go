@@ -47,14 +47,22 @@ func currentGoroutine() goroutineID {
 // It shares the newest lock that ctx carries, and the others that the same goroutine acquired. So
 // background work that shares a lock of its own does not also share the one it was started under.
 // A hold that is acquired later, with the result or a child of it, is not shared either.
+//
+// A context that is cut off from its hold, as by [context.WithoutCancel], can be shared only on the
+// holder's goroutine. Background work could otherwise let itself in.
 func ShareHolds(ctx context.Context) context.Context {
 	if ctx == nil {
 		return nil // The call that gets it reports the nil context.
 	}
 	newest := bindingOf(ctx)
-	for b := newest; b != nil; b = b.outer {
-		if owner := b.hold.owner; owner != noGoroutine {
-			return &binding{Context: ctx, hold: newest.hold, outer: newest, detached: newest.isCutOff(ctx), sharer: owner}
+	detached := newest != nil && newest.isCutOff(ctx)
+	for b, background := newest, detached; b != nil; b, background = b.outer, background || b.detached {
+		switch owner := b.hold.owner; {
+		case owner == noGoroutine:
+		case background && owner != currentGoroutine():
+			return ctx
+		default:
+			return &binding{Context: ctx, hold: newest.hold, outer: newest, detached: detached, sharer: owner}
 		}
 	}
 	return ctx

@@ -183,3 +183,28 @@ func TestShutdownLetsAHoldersGoroutinesFinishItsWork(t *testing.T) {
 		b.OK(shutdown.Wait())
 	})
 }
+
+func TestBackgroundWorkCannotShareTheLockThatItWasStartedUnder(t *testing.T) {
+	bubble(t, func(b *bench) {
+		pod := b.Pod()
+		lock := pod.Lock("job")
+		ctx := context.WithoutCancel(b.Take(lock).Context())
+		fanOut := func(ctx context.Context) error { return lock.Do(sdk.ShareHolds(ctx), rig.Nothing) }
+		b.Is(b.Go(func(context.Context) error { return fanOut(ctx) }).Wait(), sdk.ErrTimeout)
+		b.Is(b.Go(func(context.Context) error { return pod.Semaphore("job", 1).Do(ctx, fanOut) }).Wait(), sdk.ErrTimeout)
+	})
+}
+
+func TestHandingOneHoldOverKeepsTheOuterOne(t *testing.T) {
+	bubble(t, func(b *bench) {
+		pod := b.Pod()
+		outer, inner := pod.Lock("outer"), pod.Lock("inner")
+		ctx := b.Take(outer).Context()
+		h, err := inner.Acquire(ctx)
+		b.OK(err)
+		handed := sdk.ShareHolds(h.Bind(sdk.WithoutHolds(ctx)))
+		b.OK(b.elsewhere(handed, inner.Do))
+		b.Is(b.elsewhere(handed, outer.Do), sdk.ErrTimeout)
+		b.OK(h.Release())
+	})
+}

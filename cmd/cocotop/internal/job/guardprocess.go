@@ -1,6 +1,7 @@
 package job
 
 import (
+	"bufio"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -10,6 +11,7 @@ import (
 	"time"
 
 	"github.com/prometheus/procfs"
+	"golang.org/x/sys/unix"
 )
 
 // GuardIfAsked returns at once, unless this process was started as a guard.
@@ -36,26 +38,26 @@ func GuardIfAsked() {
 
 // awaitDuty follows the runner's orders until their deadline passes, or the runner dies.
 func awaitDuty() (last orders, overdue bool) {
-	received := make(chan orders)
-	go func() {
-		defer close(received)
-		for lifeline := json.NewDecoder(os.Stdin); ; {
-			var o orders
-			if lifeline.Decode(&o) != nil {
-				return
-			}
-			received <- o
-		}
-	}()
-	for deadline := (<-chan time.Time)(nil); ; {
-		select {
-		case o, alive := <-received:
-			if !alive {
-				return last, false
-			}
-			last, deadline = o, time.After(o.At-systemClock())
-		case <-deadline:
+	lifeline := bufio.NewReader(os.Stdin)
+	for {
+		if last.At != 0 && lifeline.Buffered() == 0 && !inputBy(last.At) {
 			return last, true
+		}
+		line, err := lifeline.ReadBytes('\n')
+		if err != nil || json.Unmarshal(line, &last) != nil {
+			return last, false
+		}
+	}
+}
+
+// inputBy waits for input until a time on the system's clock. It looks once more when that has
+// passed: if it is the guard that has stalled, later orders are waiting in its pipe.
+func inputBy(at time.Duration) bool {
+	for {
+		left := min(max(at-systemClock(), 0), time.Minute)
+		ready, _ := unix.Poll([]unix.PollFd{{Fd: int32(syscall.Stdin), Events: unix.POLLIN}}, int((left + time.Millisecond - 1).Milliseconds()))
+		if ready > 0 || ready == 0 && left == 0 {
+			return ready > 0
 		}
 	}
 }

@@ -75,6 +75,9 @@ func (j Job) Run(ctx context.Context) (_ Result, err error) {
 	j.Cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Foreground: terminal.isOurs() && !isPipe(os.Stdout), Ctty: terminal.fd}
 	j.Cmd.Env = append(j.Cmd.Environ(), guard.mark)
 	adopt(j.Cmd.SysProcAttr)
+	if !time.Now().Before(j.Deadline()) {
+		return Result{}, ErrOverdue
+	}
 	err = j.Cmd.Start()
 	// The terminal stops a background process that writes to it or takes it, unless it ignores this.
 	signal.Ignore(syscall.SIGTTOU)
