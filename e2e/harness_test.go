@@ -176,7 +176,7 @@ func (h *harness) stuckJobs(limit time.Duration) (stuck []string) {
 
 // jobsOf counts each shard as a job, so that one waiter left behind among hundreds shows.
 func (h *harness) jobsOf(p *pod) []string {
-	jobs := []string{"a", "b", "permits", "rw", "leader", "register", "run", "latch"}
+	jobs := []string{"own", "a", "b", "permits", "rw", "leader", "register", "run", "latch"}
 	if p.index == history.ShardKeeper || p.index == history.ShardStandby {
 		for i := range h.shards {
 			jobs = append(jobs, history.ShardName(i))

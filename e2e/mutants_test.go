@@ -31,7 +31,7 @@ var mutants = map[string]mutant{
 		"if w.deletes == 0 { guards = append(guards, createdAt(w.key, 0)) }",
 		doubledRequests, []history.Rule{history.Exclusion, history.OwnerOnly},
 	},
-	"no sweep": {"sdk/audit.go", "range strays {", "range strays[:0] {", lateRequests, nil},
+	"no sweep": {"sdk/audit.go", "strays = append(strays, found)", "strays = nil", lateRequests, nil},
 }
 
 func (m mutant) build(t *testing.T, name string) string {

@@ -25,7 +25,7 @@ func (p *pod) startWork() *sync.WaitGroup {
 	var workers sync.WaitGroup
 	// Jobs that stand twice contend within the client too.
 	for i, job := range append([]func(worker){
-		worker.keepPost, worker.coverPost, worker.swap, worker.lock, worker.lock, worker.lockBoth,
+		worker.keepPost, worker.coverPost, worker.relock, worker.swap, worker.lock, worker.lock, worker.lockBoth,
 		worker.takePermits, worker.takePermits, worker.readOrWrite, worker.lead, worker.runOnce, worker.countDown, worker.await,
 	}, p.shardJobs()...) {
 		w := worker{p, rand.New(rand.NewPCG(p.seed, uint64(i+1))), 50 * time.Millisecond}
@@ -54,6 +54,10 @@ func (w worker) keepPost() { w.holdPost(w.index, time.Hour) }
 func (w worker) coverPost() { w.holdPost((w.index+1)%w.pods, 0) }
 
 func (w worker) holdPost(index int, d time.Duration) { w.holdLock(fmt.Sprint("post-", index), d) }
+
+// relock takes a lock of the pod's own again and again, so that a release which is doubled or late finds
+// the same client's next hold in its place. In a queue that others share, it would seldom do so.
+func (w worker) relock() { w.holdLock(fmt.Sprint("own-", w.index), 200*time.Millisecond) }
 
 func (w worker) holdLock(name string, d time.Duration) {
 	asked := history.Now()
