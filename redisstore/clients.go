@@ -9,6 +9,8 @@ import (
 
 	"github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/maintnotifications"
+
+	"github.com/coco/coco/internal/sentinel"
 )
 
 const (
@@ -18,7 +20,16 @@ const (
 	spareLifetime = 10 * time.Second
 	// sparePoolSize leaves connections for renewals while batches are stuck on silent ones.
 	sparePoolSize = 128
+	// failoverAddress stands for the address in the options of go-redis's failover client.
+	failoverAddress = "FailoverClient"
 )
+
+// NewFailoverClient is [redis.NewFailoverClient], but a store on this client can also ask the sentinels
+// whether its server is still the master. On go-redis's own, only the replicas can show that, so locks
+// stop while one of them is down. The application may use the client too, and closes it.
+func NewFailoverClient(options *redis.FailoverOptions) redis.UniversalClient {
+	return sentinel.NewClient(options)
+}
 
 // newLink accepts only the kinds of client that send every process's commands to one and the same master.
 func newLink(c redis.UniversalClient) (*link, error) {
@@ -27,14 +38,25 @@ func newLink(c redis.UniversalClient) (*link, error) {
 	}
 	switch c := c.(type) {
 	case *redis.Client:
-		o := c.Options()
-		return &link{shared: c, database: o.DB, poolSize: o.PoolSize, newSpare: func() redis.UniversalClient { return spareClient(o) }}, nil
+		return singleLink(c), nil
+	case *sentinel.Client:
+		l := singleLink(c.Client)
+		l.sentinels = c
+		return l, nil
 	case *redis.ClusterClient:
 		o := c.Options()
-		return &link{shared: c, poolSize: o.PoolSize, newSpare: func() redis.UniversalClient { return spareCluster(o) }}, nil
+		return &link{shared: c, poolSize: o.PoolSize, failsOver: true, newSpare: func() redis.UniversalClient { return spareCluster(o) }}, nil
 	}
 	return nil, fmt.Errorf("the Redis client is a %T, and not a *redis.Client or a *redis.ClusterClient: "+
 		"a client that picks a server by itself, such as a Ring or a MultiDBClient, would admit a second holder", c)
+}
+
+func singleLink(c *redis.Client) *link {
+	o := c.Options()
+	return &link{
+		shared: c, database: o.DB, poolSize: o.PoolSize, failsOver: o.Addr == failoverAddress,
+		newSpare: func() redis.UniversalClient { return spareClient(o) },
+	}
 }
 
 // spareClient reaches the same server as the same user. It takes over nothing else: no limiter, cache or

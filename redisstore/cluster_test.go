@@ -27,9 +27,14 @@ type move struct {
 	from, to *redisserver.Server
 }
 
+// slotOwner returns the store's slot, and the index of the node that has it at first.
+func slotOwner(t *testing.T, nodes []*redisserver.Server) (slot, owner int) {
+	slot = int(nodes[0].Admin.ClusterKeySlot(t.Context(), root).Val())
+	return slot, slot * len(nodes) / 16384
+}
+
 func beginMove(t *testing.T, nodes []*redisserver.Server) move {
-	slot := int(nodes[0].Admin.ClusterKeySlot(t.Context(), root).Val())
-	owner := slot * len(nodes) / 16384
+	slot, owner := slotOwner(t, nodes)
 	m := move{t, slot, nodes[owner], nodes[(owner+1)%len(nodes)]}
 	m.set(m.to, "IMPORTING", m.from)
 	m.set(m.from, "MIGRATING", m.to)

@@ -20,3 +20,20 @@ func ExampleNew() {
 	}
 	defer coco.Close()
 }
+
+func ExampleNewFailoverClient() {
+	client := redisstore.NewFailoverClient(&redis.FailoverOptions{
+		MasterName:    "mymaster",
+		SentinelAddrs: []string{"sentinel-1:26379", "sentinel-2:26379", "sentinel-3:26379"},
+	})
+	defer client.Close()
+	st, err := redisstore.New(client)
+	if err != nil {
+		log.Fatal(err)
+	}
+	coco, err := sdk.New(st)
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer coco.Close()
+}

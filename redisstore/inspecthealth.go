@@ -12,7 +12,7 @@ import (
 
 const nearlyFullPercent = 80
 
-var oldestVersion = []int{6, 2}
+var oldestVersion = []int{6, 2, 7}
 
 // serverInfo is the fields of INFO.
 type serverInfo map[string]string
@@ -44,9 +44,9 @@ func (s *Store) Health(ctx context.Context) ([]store.Finding, error) {
 
 func (i serverInfo) checkVersion() store.Finding {
 	f := store.Finding{Check: "version", Summary: "Redis " + i["redis_version"]}
-	version := make([]int, 2)
-	if _, err := fmt.Sscanf(i["redis_version"], "%d.%d", &version[0], &version[1]); err == nil && slices.Compare(version, oldestVersion) < 0 {
-		f.Severity, f.Remedy = store.Failure, "upgrade to Redis 6.2 or newer"
+	version := make([]int, 3)
+	if _, err := fmt.Sscanf(i["redis_version"], "%d.%d.%d", &version[0], &version[1], &version[2]); err == nil && slices.Compare(version, oldestVersion) < 0 {
+		f.Severity, f.Remedy = store.Failure, "upgrade to Redis 6.2.7 or newer"
 	}
 	return f
 }

@@ -59,6 +59,8 @@ func (p *picture) updateFor(channel, message string) (u store.Update) {
 		} else if known := p.latches[name]; l.ID != known.ID || isNewer(l, known) {
 			u.Latches.Put = []store.Latch{l}
 		}
+	} else if channel == straysKey {
+		u.Strays.Gone = []string{message}
 	} else if channel == evictionsKey {
 		u.Evictions.Put = decodeEvictions(message)
 	} else if channel == leasesKey && message != "" {

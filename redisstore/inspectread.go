@@ -19,7 +19,7 @@ func (s *Store) readAll(ctx context.Context) (u store.Update, err error) {
 		if info, ok := decodeLease(id, record); ok {
 			leases[id] = info
 		} else {
-			u.Strays.Put = append(u.Strays.Put, store.Stray{Key: s.root + ownersKey + " " + field, Problem: "it is no lease's record"})
+			u.Strays.Put = append(u.Strays.Put, s.stray(ownerStrayDir+field, "lease"))
 		}
 		return true
 	}); err != nil {
@@ -41,7 +41,7 @@ func (s *Store) readAll(ctx context.Context) (u store.Update, err error) {
 	if err != nil {
 		return u, err
 	}
-	if u.Latches.Put, err = s.readLatches(ctx, indexes.at(0).texts()); err != nil {
+	if err := s.readLatches(ctx, indexes.at(0).texts(), &u); err != nil {
 		return u, err
 	}
 	u.Losses.Put, err = s.readLosses(ctx, indexes.at(1).texts(), strings.Fields(indexes.at(2).text()))
@@ -50,16 +50,16 @@ func (s *Store) readAll(ctx context.Context) (u store.Update, err error) {
 	return u, err
 }
 
-func (s *Store) readLatches(ctx context.Context, names []string) (latches []store.Latch, _ error) {
-	states, err := readEach(ctx, s, names, func(name string) command {
-		return command{"HMGET", s.root + latchDir + name, "id", "count", "left", "expires", "failure"}
-	})
-	for i, state := range states {
-		if l, ok := decodeLatch(names[i], strings.Join(state.texts(), " ")); ok {
-			latches = append(latches, l)
+func (s *Store) readLatches(ctx context.Context, names []string, u *store.Update) error {
+	states, err := readEach(ctx, s, names, s.latchFields)
+	for i, fields := range states {
+		if l, ok := decodeLatchFields(names[i], fields); ok {
+			u.Latches.Put = append(u.Latches.Put, l)
+		} else if wrongType := fields.number() < 0; wrongType || strings.Join(fields.texts(), "") != "" {
+			u.Strays.Put = append(u.Strays.Put, s.stray(latchDir+names[i], "latch"))
 		}
 	}
-	return latches, err
+	return err
 }
 
 // readLosses does not know all the claims of a lease that is unswept, as a loss gains each when it leaves its queue.

@@ -3,7 +3,6 @@ package redisstore
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/coco/coco/sdk/store"
@@ -18,7 +17,7 @@ func (s *Store) onLatch(ctx context.Context, action string, l store.Latch, args 
 	case answer.text() == "":
 		return store.Latch{}, store.ErrNoLatch
 	case !readable:
-		return store.Latch{}, fmt.Errorf("%w: redis: key %q is not a latch", store.ErrRefused, s.root+latchDir+l.Name)
+		return store.Latch{}, &store.StrayError{Stray: s.stray(latchDir+l.Name, "latch")}
 	}
 	return now, nil
 }

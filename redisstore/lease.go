@@ -40,14 +40,26 @@ func (s *Store) Grant(ctx context.Context, owner store.Owner, ttl time.Duration)
 	if err != nil {
 		return nil, err
 	}
-	if wait := time.Duration(answer.number()) * time.Millisecond; wait > 0 {
+	if wait := time.Duration(answer.at(0).number()) * time.Millisecond; wait > 0 {
 		return nil, fmt.Errorf("redis: the server has restarted, failed over or never seen this prefix, and may have forgotten holders, "+
 			"so nothing is granted for %v more; on a development server, turn this wait off with "+
 			"redisstore.WithoutRestartWait (redis.restart-wait: false in a file, --redis-restart-wait=false for cocotop)", wait)
 	}
+	if err := l.proveGrant(ctx, decodeStanding(answer)); err != nil {
+		return nil, err
+	}
 	l.writes = newWriter(l)
 	s.link.addLease()
 	return l, nil
+}
+
+// proveGrant returns when ctx ends. It takes back a lease that cannot be trusted, which would otherwise show as a loss.
+func (l *lease) proveGrant(ctx context.Context, server standing) error {
+	_, err := detach(ctx, func() (reply, error) { return reply{}, l.proveMaster(ctx, l.store.link.client(), server) })
+	if err != nil {
+		_ = l.act(ctx, "close", "clean")
+	}
+	return err
 }
 
 func (l *lease) ID() store.LeaseID { return l.id }
@@ -59,8 +71,11 @@ func (l *lease) act(ctx context.Context, action string, args ...string) error {
 
 func (l *lease) Renew(ctx context.Context) error {
 	return l.store.link.reach(ctx, min(l.ttl/12, maxPoolPatience), func(ctx context.Context, client redis.UniversalClient) error {
-		_, err := l.store.call(ctx, client, leaseScript, l.store.meta, []any{"renew", l.name, millis(l.ttl)})
-		return err
+		answer, err := l.store.call(ctx, client, leaseScript, l.store.meta, []any{"renew", l.name, millis(l.ttl)})
+		if err != nil {
+			return err
+		}
+		return l.proveMaster(ctx, client, decodeStanding(answer))
 	})
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/coco/coco/internal/sentinel"
 	"github.com/coco/coco/sdk/store"
 )
 
@@ -25,6 +26,9 @@ type link struct {
 	shared             redis.UniversalClient
 	database, poolSize int
 	newSpare           func() redis.UniversalClient
+	// failsOver says that the client follows a change of master. sentinels is nil unless it can ask them.
+	failsOver bool
+	sentinels *sentinel.Client
 
 	mu sync.Mutex
 	// spare is made when it is first needed, and closed with the last of the leases.
@@ -121,10 +125,10 @@ func (l *link) prefer(client redis.UniversalClient) {
 }
 
 // master returns client's connections to the one server that has the store's keys.
-func (s *Store) master(ctx context.Context, client redis.UniversalClient) (redis.UniversalClient, error) {
+func (s *Store) master(ctx context.Context, client redis.UniversalClient) (*redis.Client, error) {
 	if cluster, ok := client.(*redis.ClusterClient); ok {
 		node, err := cluster.MasterForKey(ctx, s.meta[0])
 		return node, wrapError(err)
 	}
-	return client, nil
+	return client.(*redis.Client), nil
 }

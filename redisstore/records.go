@@ -23,6 +23,8 @@ const (
 	lossDir      = "loss:"     // <lease>: a list of its leaseRecord, the time, and its claims
 	lossesKey    = "losses"    // a sorted set of leases by time
 	evictionsKey = "evictions" // a sorted set of evictionRecords by time, and its channel
+	runDir       = "run:"      // <bytes of name>:<name>:<run>: the token under which the run succeeded
+	straysKey    = "strays"    // no key, but the channel of strays that were removed
 	echoDir      = "echo:"     // <id>: no key, but the channel on which one subscriber hears its pulse
 
 	partField = "part:"
@@ -31,7 +33,7 @@ const (
 )
 
 func runKey(name, run string) string {
-	return "run:" + strconv.Itoa(len(name)) + ":" + name + ":" + run
+	return runDir + strconv.Itoa(len(name)) + ":" + name + ":" + run
 }
 
 func resourceText(r store.Resource) string { return string(r.Kind) + ":" + r.Name }
@@ -113,6 +115,13 @@ func decodeLatch(name, state string) (store.Latch, bool) {
 		Name: name, ID: store.LatchID(n[0]), Count: int(n[1]), Remaining: int(n[2]),
 		Expires: time.UnixMilli(n[3]), Failed: failed, Cause: cause,
 	}, ok
+}
+
+// decodeLatchFields reads the fields of a latch's hash, which must all be there.
+func decodeLatchFields(name string, fields reply) (store.Latch, bool) {
+	const failureField = 4
+	l, ok := decodeLatch(name, strings.Join(fields.texts(), " "))
+	return l, ok && fields.at(failureField).value != nil
 }
 
 type leaseRecord struct {

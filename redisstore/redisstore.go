@@ -1,12 +1,14 @@
-// Package redisstore keeps Coco's locks, semaphores and latches in Redis 6.2 or newer: a single
-// server, Sentinel or Cluster.
+// Package redisstore keeps Coco's locks, semaphores and latches in Redis 6.2.7 or newer: a
+// single server, Sentinel or Cluster.
 //
 // Redis can forget. So a server that may evict keys is refused, and after a restart or a failover
 // nothing is granted until every earlier holder must have been told; see [WithMaxLease]. The first
 // use of a prefix looks the same, and waits too.
 //
-// An old master that is cut off and still answers its own clients breaks exclusion, as does a server
-// clock that jumps ahead. Where that matters, fence with the hold's token, or use etcd.
+// Through a failover or Cluster client, a lease counts only while its server can show that it is still
+// the master; see [NewFailoverClient]. A plain client cannot know of a failover, so an old master that
+// is cut off and still answers it breaks exclusion, as does a server clock that jumps ahead. Where that
+// matters, fence with the hold's token, or use etcd.
 package redisstore
 
 import (
@@ -51,6 +53,7 @@ var _ interface {
 	store.SelfChecker
 	store.LeaseLimiter
 	store.Inspector
+	store.StrayRemover
 } = (*Store)(nil)
 
 // Option adjusts [New].
@@ -75,7 +78,8 @@ func WithMaxLease(d time.Duration) Option { return func(o *options) { o.maxLease
 func WithoutRestartWait() Option { return func(o *options) { o.noRestartWait = true } }
 
 // New returns a store on c, and makes no call to Redis. The caller owns c, and closes it after
-// the SDK clients that use the store.
+// the SDK clients that use the store. It must be a *redis.Client, a *redis.ClusterClient or from
+// [NewFailoverClient].
 func New(c redis.UniversalClient, opts ...Option) (*Store, error) {
 	o := options{prefix: DefaultPrefix, maxLease: DefaultMaxLease}
 	for _, opt := range opts {
@@ -105,7 +109,7 @@ func invalid(problem string) error {
 	return fmt.Errorf("redisstore: create the store: %w: %s", sdk.ErrInvalidArgument, problem)
 }
 
-// Ping also refuses a server that may evict keys. It succeeds during the wait after a restart.
+// Ping also refuses a server that is too old or may evict keys. It succeeds during the wait after a restart.
 func (s *Store) Ping(ctx context.Context) error {
 	_, err := s.run(ctx, leaseScript, "ping")
 	return err
@@ -124,10 +128,4 @@ func (s *Store) Owners(ctx context.Context, leases []store.LeaseID) (map[store.L
 		}
 	}
 	return owners, err
-}
-
-// RunDone implements [store.Store].
-func (s *Store) RunDone(ctx context.Context, name, run string) (bool, error) {
-	answer, err := s.read(ctx, command{"EXISTS", s.root + runKey(name, run)})
-	return answer.at(0).number() == 1, err
 }

@@ -25,6 +25,7 @@ var (
 	pulseScript = script("core", "pulse")
 	latchScript = script("core", "latch")
 	evictScript = script("core", "evict")
+	strayScript = script("core", "stray")
 	readScript  = script("read")
 )
 
@@ -43,31 +44,40 @@ func script(names ...string) *redis.Script {
 // call returns when the Redis client does, which may be long after ctx has ended.
 func (s *Store) call(ctx context.Context, client redis.UniversalClient, script *redis.Script, keys []string, args []any) (reply, error) {
 	value, err := script.Run(ctx, client, keys, append(args, &s.channels)...).Result()
+	return reply{value}, s.wrapErrorOf(client, err)
+}
+
+// wrapErrorOf takes a closed client for a refusal only if the application closed it.
+func (s *Store) wrapErrorOf(client redis.UniversalClient, err error) error {
 	if errors.Is(err, redis.ErrClosed) && client != s.link.shared {
 		err = errSpareClosed
 	}
-	return reply{value}, wrapError(err)
+	return wrapError(err)
 }
 
 func (s *Store) run(ctx context.Context, script *redis.Script, args ...string) (reply, error) {
 	return s.runAt(ctx, script, metaKey, args)
 }
 
-// runAt runs a script on the server that has key. It returns when ctx ends, whatever time-outs the
-// Redis client has.
+// runAt runs a script on the server that has key.
 func (s *Store) runAt(ctx context.Context, script *redis.Script, key string, args []string) (reply, error) {
-	if err := ctx.Err(); err != nil {
-		return reply{}, wrapError(err)
-	}
 	values := make([]any, len(args), len(args)+1)
 	for i := range args {
 		values[i] = &args[i]
+	}
+	return detach(ctx, func() (reply, error) { return s.call(ctx, s.link.client(), script, []string{s.root + key}, values) })
+}
+
+// detach makes a call on another goroutine, and so returns when ctx ends, whatever time-outs the Redis client has.
+func detach(ctx context.Context, call func() (reply, error)) (reply, error) {
+	if err := ctx.Err(); err != nil {
+		return reply{}, wrapError(err)
 	}
 	var answer reply
 	done := make(chan error, 1)
 	go func() {
 		var err error
-		answer, err = s.call(ctx, s.link.client(), script, []string{s.root + key}, values)
+		answer, err = call()
 		done <- err
 	}()
 	select {
@@ -80,6 +90,9 @@ func (s *Store) runAt(ctx context.Context, script *redis.Script, key string, arg
 
 // command is one that only reads.
 type command []string
+
+// anyType goes in front of a command whose key may hold junk. A key of the wrong type then gives the number -1.
+const anyType = "ANYTYPE"
 
 // read has a reply for each command, all from one moment.
 func (s *Store) read(ctx context.Context, commands ...command) (reply, error) {

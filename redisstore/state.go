@@ -2,7 +2,6 @@ package redisstore
 
 import (
 	"context"
-	"strings"
 
 	"github.com/coco/coco/internal/batch"
 	"github.com/coco/coco/sdk/store"
@@ -52,7 +51,7 @@ func (s *Store) Queue(ctx context.Context, r store.Resource) (store.Queue, error
 // its own key, which also reaches one that a Cluster has just moved to another node.
 func (s *Store) readWatchedLatch(ctx context.Context, name string) (store.Latch, error) {
 	if read := (&stateRead{key: latchDir + name}); s.reads.do(ctx, read) == nil {
-		if l, ok := decodeLatch(name, strings.Join(read.state.texts(), " ")); ok {
+		if l, ok := decodeLatchFields(name, read.state); ok {
 			return l, nil
 		}
 	}

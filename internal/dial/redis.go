@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/coco/coco/internal/sentinel"
 )
 
 // Redis returns a client that has had an answer within the time-out, or says why not. It finds
@@ -18,7 +20,13 @@ func Redis(ctx context.Context, options redis.UniversalOptions, timeout time.Dur
 	defer cancel()
 	// The store tries again by itself, and the client's own retries would hide the cause behind a time-out.
 	options.ContextTimeoutEnabled, options.MaxRetries, options.DialerRetries = true, -1, 1
-	client := redis.NewUniversalClient(&options)
+	var client redis.UniversalClient
+	if options.MasterName != "" {
+		// A store on this client can ask the sentinels, and so goes on while a replica is down.
+		client = sentinel.NewClient(options.Failover())
+	} else {
+		client = redis.NewUniversalClient(&options)
+	}
 	info, err := client.InfoMap(ctx, "cluster").Result()
 	if _, isCluster := client.(*redis.ClusterClient); err == nil && (isCluster || info["Cluster"]["cluster_enabled"] != "1") {
 		return client, nil

@@ -181,7 +181,12 @@ end
 
 local function stepsLeft() return now >= due or #unswept > 0 end
 
-local function refuseEviction()
+local function refuseUnsafeServer()
+  local version = info('server', 'redis_version')
+  local major, minor, patch = string.match(version, '(%d+)%.(%d+)%.(%d+)')
+  if major * 1000000 + minor * 1000 + patch < 6002007 then
+    return redis.error_reply('COCO_REFUSED the server is Redis ' .. version .. ', and 6.2.7 or newer is needed')
+  end
   local policy = info('memory', 'maxmemory_policy')
   if policy ~= 'noeviction' then
     return redis.error_reply('COCO_REFUSED maxmemory-policy is ' .. policy .. ', so the server may evict a live claim: set it to noeviction')

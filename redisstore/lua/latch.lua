@@ -1,8 +1,12 @@
 -- KEYS[1] is the latch. ARGV: the action, the latch's name, its id, and the action's own arguments.
 -- The reply, like each message, is the latch's state, or is empty if there is no such latch.
+-- It is a question mark if the key has something else, which no action touches.
 local action, name, id = ARGV[1], ARGV[2], ARGV[3]
 local key, index = KEYS[1], root .. 'latches'
-local latch = redis.call('HMGET', key, 'id', 'count', 'left', 'expires', 'failure')
+local latch = redis.pcall('HMGET', key, 'id', 'count', 'left', 'expires', 'failure')
+if latch.err and not string.find(latch.err, 'WRONGTYPE', 1, true) then return latch end
+local complete = latch[1] and latch[2] and tonumber(latch[3]) and latch[4] and latch[5]
+if not complete and redis.call('EXISTS', key) == 1 then return '?' end
 
 local function state() return latch[1] and table.concat(latch, ' ') or '' end
 
@@ -13,7 +17,7 @@ end
 
 if action == 'create' and not latch[1] then
   if isBuried(id) then return redis.error_reply('COCO_LATE the latch was created and has been deleted') end
-  local problem = refuseEviction()
+  local problem = refuseUnsafeServer()
   if problem then return problem end
   readClock()
   latch = { id, ARGV[4], ARGV[4], whole(now + ARGV[5]), '' }

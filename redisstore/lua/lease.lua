@@ -19,6 +19,13 @@ if action == 'check' then
   return isLive(lease) and 0 or noLease()
 end
 
+-- This is a write that always changes something, for the replicas to acknowledge.
+if action == 'witness' then
+  if not isLive(lease) then return noLease() end
+  writeThoughFull()
+  return redis.call('HINCRBY', meta, 'witnessed', 1)
+end
+
 if action == 'record run' then
   local claim, token, run, keep = ARGV[3], ARGV[4], root .. ARGV[5], ARGV[6]
   if not isLive(lease) then return noLease() end
@@ -30,24 +37,37 @@ if action == 'record run' then
   return 0
 end
 
-problem = refuseEviction()
+problem = refuseUnsafeServer()
 if problem or action == 'ping' then return problem or 0 end
 local ttl = tonumber(ARGV[3])
+
+-- standing is the answer to a grant or a renewal: no wait, the server's run id, the most replicas that it
+-- has had at once in this epoch, and how many it has now. Redis itself forgets a replica that is cut off.
+local function standing()
+  local online, seen = 0, {}
+  for address in string.gmatch(redis.call('INFO', 'replication'), '\nslave%d+:([^\r]-),state=online') do
+    if not seen[address] then online, seen[address] = online + 1, true end
+  end
+  local state = redis.call('HMGET', meta, 'process', 'replicas')
+  local most = tonumber(string.match(state[2] or '', '^' .. whole(epoch) .. ' (%d+)')) or 0
+  if online > most then redis.call('HSET', meta, 'replicas', whole(epoch) .. ' ' .. online) end
+  return { 0, state[1], math.max(most, online), online }
+end
 
 if action == 'renew' then
   if not isLive(lease) then return noLease() end
   writeThoughFull()
   redis.call('ZADD', root .. 'leases', now + ttl, lease)
-  return 0
+  return standing()
 end
 
--- A grant answers with the time left to wait, and writes only if that is 0.
+-- A grant that must wait answers with the time that is left, and writes nothing.
 local maxLease, owner = tonumber(ARGV[4]), ARGV[5]
 local state = redis.call('HMGET', meta, 'since', 'longest')
 local longest = tonumber(state[2]) or 0
 local wait = state[1] + math.max(maxLease, longest) - now
-if maxLease > 0 and wait > 0 then return wait end
-if isLive(lease) then return 0 end
+if maxLease > 0 and wait > 0 then return { wait } end
+if isLive(lease) then return standing() end
 if isBuried(lease) then return noLease() end
 -- A user who may not publish is turned away here, and not halfway through a later script.
 publish(root .. 'queue:', '')
@@ -56,4 +76,4 @@ redis.call('ZADD', root .. 'leases', now + ttl, lease)
 redis.call('HSET', root .. 'owners', lease, owner)
 redis.call('HSET', root .. 'claims:' .. lease, 'epoch', epoch, 'batch', 0)
 publish(root .. 'leases', '+' .. lease .. ' ' .. owner)
-return 0
+return standing()

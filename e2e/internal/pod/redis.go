@@ -10,6 +10,7 @@ import (
 	"github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/logging"
 
+	"github.com/coco/coco/internal/sentinel"
 	"github.com/coco/coco/redisstore"
 	"github.com/coco/coco/sdk"
 	"github.com/coco/coco/sdk/store"
@@ -27,18 +28,35 @@ func (s redisStore) Grant(ctx context.Context, owner store.Owner, ttl time.Durat
 	return s.wrap(s.Store.Grant(ctx, owner, ttl))
 }
 
-// openRedis takes the address of the registers' own server, and perhaps a master's name. The
-// first link is the one to connect to.
+// openRedis takes the address of the registers' own server. Under Sentinel there follow the master's name,
+// and "given=own" for each server: the address that the sentinel gives out for it, and its own.
+// The first link is the one to connect to.
 func openRedis(links, args []string, m *mischief) (backend, error) {
 	logging.Disable()
+	leadsTo := map[string]string{}
+	for _, pair := range slices.Concat(links, args) {
+		if from, to, ok := strings.Cut(pair, "="); ok {
+			leadsTo[from] = to
+		}
+	}
 	first, _, _ := strings.Cut(links[0], "=")
-	client := redis.NewUniversalClient(&redis.UniversalOptions{
-		Addrs: []string{first}, MasterName: strings.Join(args[1:], ""), ReadBufferSize: bufferSize, WriteBufferSize: bufferSize,
+	options := &redis.UniversalOptions{
+		Addrs: []string{first}, ReadBufferSize: bufferSize, WriteBufferSize: bufferSize,
+		PipelineReadBufferSize: bufferSize, PipelineWriteBufferSize: bufferSize,
 		Dialer: func(ctx context.Context, network, address string) (net.Conn, error) {
-			link := links[slices.IndexFunc(links, func(link string) bool { return strings.HasPrefix(link, address+"=") })]
-			return new(net.Dialer).DialContext(ctx, network, strings.TrimPrefix(link, address+"="))
+			for leadsTo[address] != "" {
+				address = leadsTo[address]
+			}
+			return new(net.Dialer).DialContext(ctx, network, address)
 		},
-	})
+	}
+	var client redis.UniversalClient
+	if len(args) > 1 {
+		options.MasterName = args[1]
+		client = sentinel.NewClient(options.Failover())
+	} else {
+		client = redis.NewClient(options.Simple())
+	}
 	client.AddHook(m)
 	st, err := redisstore.New(client, redisstore.WithMaxLease(m.lease))
 	registers := redis.NewClient(&redis.Options{Addr: args[0], MaxRetries: -1, ReadBufferSize: bufferSize, WriteBufferSize: bufferSize})

@@ -1,0 +1,77 @@
+package redisstore
+
+import (
+	"context"
+	"strconv"
+	"strings"
+
+	"github.com/coco/coco/sdk/store"
+)
+
+// ownerStrayDir begins the key of a stray that is a field of the hash of owners.
+const ownerStrayDir = ownersKey + " "
+
+func (s *Store) stray(key, kind string) store.Stray {
+	return store.Stray{Key: s.root + key, Problem: "it is no " + kind + "'s record"}
+}
+
+// RunDone implements [store.Store].
+func (s *Store) RunDone(ctx context.Context, name, run string) (bool, error) {
+	key := runKey(name, run)
+	answer, err := s.read(ctx, command{anyType, "GET", s.root + key})
+	switch record := answer.at(0); {
+	case err != nil || record.value == nil:
+		return false, err
+	case !isRunRecord(record):
+		return false, &store.StrayError{Stray: s.stray(key, "run")}
+	}
+	return true, nil
+}
+
+// isRunRecord looks for the token of the hold under which the run succeeded.
+func isRunRecord(record reply) bool {
+	token, err := strconv.ParseUint(record.text(), 10, 63)
+	return err == nil && token > 0
+}
+
+func (s *Store) latchFields(name string) command {
+	return command{anyType, "HMGET", s.root + latchDir + name, "id", "count", "left", "expires", "failure"}
+}
+
+// RemoveStray implements [store.StrayRemover]. It judges the record here, and has a script remove it
+// only if it has not changed since.
+func (s *Store) RemoveStray(ctx context.Context, key string) error {
+	within, ours := strings.CutPrefix(key, s.root)
+	field, isOwner := strings.CutPrefix(within, ownerStrayDir)
+	name, isLatch := strings.CutPrefix(within, latchDir)
+	// The first command takes the record's fingerprint, and the last reads it.
+	var commands []command
+	var readable func(reply) bool
+	switch {
+	case !ours:
+		return store.ErrNoStray
+	case isOwner:
+		commands = []command{{"HGET", s.root + ownersKey, field}}
+		readable = func(r reply) bool { _, ok := decodeLease(0, r.text()); return ok }
+	case isLatch:
+		commands = []command{{"DUMP", key}, s.latchFields(name)}
+		readable = func(r reply) bool { _, ok := decodeLatchFields(name, r); return ok }
+	case strings.HasPrefix(within, runDir):
+		commands, readable = []command{{"DUMP", key}, {anyType, "GET", key}}, isRunRecord
+	default:
+		return store.ErrNoStray
+	}
+	for {
+		answer, err := s.read(ctx, commands...)
+		if err != nil {
+			return err
+		}
+		if answer.at(0).value == nil || readable(answer.at(len(commands)-1)) {
+			return store.ErrNoStray
+		}
+		removed, err := s.run(ctx, strayScript, append([]string{key, answer.at(0).text()}, commands[0]...)...)
+		if err != nil || removed.number() == 1 {
+			return err
+		}
+	}
+}
