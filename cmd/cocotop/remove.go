@@ -31,7 +31,7 @@ func newRemoveCommand(flags *connect.Flags) *cobra.Command {
 }
 
 func removeStray(cmd *cobra.Command, conn *connect.Conn, key string, yes bool) error {
-	remover, can := conn.Store.(store.StrayRemover)
+	remover, can := store.As[store.StrayRemover](conn.Store)
 	if !can {
 		return conn.Explain(errors.New("this store cannot remove records"))
 	}

@@ -11,14 +11,15 @@ import (
 )
 
 // Store is the near end of the link. It notifies and waits for turns if the store behind it does.
+// It has no Unwrap, which would let calls bypass the link.
 func (l *Link) Store() store.Store {
 	plain := linkedStore{l}
-	notifier, ok := l.inner.(store.Notifier)
+	notifier, ok := store.As[store.Notifier](l.inner)
 	if !ok {
 		return plain
 	}
 	notifying := linkedNotifier{plain, notifier}
-	if turns, ok := l.inner.(store.TurnWaiter); ok {
+	if turns, ok := store.As[store.TurnWaiter](l.inner); ok {
 		return linkedTurnWaiter{notifying, turns}
 	}
 	return notifying

@@ -45,7 +45,7 @@ func (p *picture) apply(u store.Update) {
 // inspect returns a function that gives the picture's lines in order.
 func (e *env) inspect() func() []string {
 	var p picture
-	inspector := e.Connect().(store.Inspector)
+	inspector := optional[store.Inspector](e.Connect())
 	e.Go(func(ctx context.Context) error {
 		for ctx.Err() == nil {
 			_ = inspector.Inspect(ctx, p.apply) // The contract lets it end, and be called again.

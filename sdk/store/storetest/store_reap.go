@@ -11,7 +11,7 @@ import (
 var reaps = implements[store.Reaper]
 
 func (e *env) reap(c store.Claim) (time.Duration, error) {
-	return e.Store.(store.Reaper).Reap(e.Ctx, c.Lease, []store.Claim{c})
+	return optional[store.Reaper](e.Store).Reap(e.Ctx, c.Lease, []store.Claim{c})
 }
 
 var reapCases = []testCase{

@@ -19,7 +19,7 @@ var (
 
 func notifiesEvictions(s store.Store) bool { return notifies(s) && evicts(s) }
 
-func (e *env) notifier() store.Notifier { return e.Store.(store.Notifier) }
+func (e *env) notifier() store.Notifier { return optional[store.Notifier](e.Store) }
 
 // mirror is a queue as a watch has reported it.
 type mirror struct {
@@ -128,12 +128,12 @@ func (e *env) stops(watch *rig.Task) {
 }
 
 func (e *env) evict(c store.Claim, reason string, force bool) error {
-	return e.Store.(store.Inspector).Evict(e.Ctx, c, reason, force)
+	return optional[store.Inspector](e.Store).Evict(e.Ctx, c, reason, force)
 }
 
 func (e *env) awaitTurn(mine, ahead store.Claim, first *bool) *rig.Task {
 	return e.Go(func(ctx context.Context) (err error) {
-		*first, err = e.Store.(store.TurnWaiter).AwaitTurn(ctx, mine, ahead)
+		*first, err = optional[store.TurnWaiter](e.Store).AwaitTurn(ctx, mine, ahead)
 		return err
 	})
 }

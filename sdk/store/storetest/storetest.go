@@ -145,6 +145,12 @@ func group(name string, cases []testCase) []testCase {
 }
 
 func implements[T any](s store.Store) bool {
-	_, ok := s.(T)
+	_, ok := store.As[T](s)
 	return ok
+}
+
+// optional returns an optional interface of s, for a case that needs it.
+func optional[T any](s store.Store) T {
+	found, _ := store.As[T](s)
+	return found
 }
