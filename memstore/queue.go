@@ -50,14 +50,12 @@ func (s *Store) locate(c *store.Claim) *node {
 	return nil
 }
 
-// isEntry is false for a latch's waiters, who share the entry of their latch.
-func isEntry(r store.Resource) bool { return r.Kind != store.KindLatch }
-
 // join gives c its key and token, and appends it to its queue.
 func (s *Store) join(c store.Claim) (*node, error) {
 	q := s.queues[c.Resource]
 	if q == nil {
-		if isEntry(c.Resource) {
+		// A latch's waiters share the entry of their latch.
+		if c.Resource.Kind.CanHold() {
 			if err := s.addEntry(s.settings.maxEntries); err != nil {
 				return nil, err
 			}
@@ -118,7 +116,7 @@ func (s *Store) unlink(n *node) {
 	}
 	if q.length--; q.length == 0 {
 		delete(s.queues, r)
-		if isEntry(r) {
+		if r.Kind.CanHold() {
 			s.entries--
 		}
 	}

@@ -101,7 +101,7 @@ func addLostClaim(loss *store.Loss, entry string) {
 	switch {
 	case !ok:
 		loss.ClaimsKnown = false
-	case c.Resource.Kind != store.KindLatch && load.Admits(&c):
+	case load.Admits(&c):
 		loss.Held = append(loss.Held, c)
 	default:
 		loss.Awaited = append(loss.Awaited, c)

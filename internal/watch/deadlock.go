@@ -122,7 +122,7 @@ func (s *solver) advance(q *rehearsal) {
 	for q.next < len(q.claims) {
 		// Anyone may count a latch down, so its waiters are never known to be stuck.
 		c := q.claims[q.next]
-		if c.Resource.Kind != store.KindLatch && !q.load.Admits(&c.Claim) {
+		if c.Resource.Kind.CanHold() && !q.load.Admits(&c.Claim) {
 			return
 		}
 		q.next++

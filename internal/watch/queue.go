@@ -56,9 +56,6 @@ func (q *queue) insert(c *Claim) {
 
 // admit applies the rule to the waiters, and replaces each that it admits by what grant returns.
 func (q *queue) admit(grant func(*Claim) *Claim) {
-	if q.resource.Kind == store.KindLatch {
-		return
-	}
 	for ; q.held < len(q.claims) && q.load.Admits(&q.claims[q.held].Claim); q.held++ {
 		q.claims[q.held] = grant(q.claims[q.held])
 		q.load.Add(&q.claims[q.held].Claim)

@@ -175,9 +175,6 @@ func (r *Resource) Find(c *store.Claim) *Claim {
 
 // Successors are the waiters that would hold if c left.
 func (r *Resource) Successors(c *Claim) []*Claim {
-	if r.Kind == store.KindLatch {
-		return nil
-	}
 	var load store.Load
 	var admitted []*Claim
 	for _, other := range r.Claims() {

@@ -177,7 +177,7 @@ func (s *step) putClaims() {
 		s.waiters += q.held + 1
 		q.insert(c)
 		s.waiters -= q.held
-		if len(q.claims) > q.held+1 || q.resource.Kind == store.KindLatch || !q.load.Admits(&c.Claim) {
+		if len(q.claims) > q.held+1 || !q.load.Admits(&c.Claim) {
 			s.witnessClaim(Queued, c)
 		}
 	}

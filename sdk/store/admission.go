@@ -6,7 +6,8 @@ import "slices"
 //
 // This is Coco's one rule: a claim is admitted when its weight plus the weights ahead of it
 // fits the smallest limit among them. Claims only ever leave from ahead, so an admitted
-// claim stays admitted, and none is admitted behind one that is not.
+// claim stays admitted, and none is admitted behind one that is not. The claims of a latch
+// are never admitted: see [Kind.CanHold].
 func Admitted(claims []Claim) int {
 	var load Load
 	for i := range claims {
@@ -37,7 +38,7 @@ func (l *Load) Admits(c *Claim) bool {
 			return false
 		}
 	}
-	return fits(limit)
+	return fits(limit) && c.Resource.Kind.CanHold()
 }
 
 // Add puts c in the set.

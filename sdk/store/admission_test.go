@@ -128,3 +128,15 @@ func TestAdmitted(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyTheClaimsOfALatchNeverHold(t *testing.T) {
+	for _, kind := range store.Kinds() {
+		want := kind != store.KindLatch
+		for _, c := range []store.Claim{{Weight: 1}, {Weight: 1, Limit: 1}, {Unreadable: true}} {
+			c.Resource.Kind = kind
+			if holds := store.Admitted([]store.Claim{c}) == 1; holds != want || kind.CanHold() != want {
+				t.Errorf("%+v: admitted alone is %t and CanHold is %t, want %t", c, holds, kind.CanHold(), want)
+			}
+		}
+	}
+}

@@ -8,7 +8,7 @@ import (
 // Kind is a name space of resources.
 type Kind string
 
-// The kinds of resource. A claim on a latch is a waiter that wants only to be seen.
+// The kinds of resource.
 const (
 	KindLock      Kind = "lock"
 	KindSemaphore Kind = "semaphore"
@@ -19,6 +19,10 @@ const (
 
 // Kinds lists every kind.
 func Kinds() []Kind { return []Kind{KindLock, KindSemaphore, KindLatch, KindElection, KindOnce} }
+
+// CanHold reports whether claims of this kind are ever admitted. A latch's are not: its waiters
+// wait for its count to reach zero, and have claims only so that operators can see them.
+func (k Kind) CanHold() bool { return k != KindLatch }
 
 // Resource names one queue.
 type Resource struct {

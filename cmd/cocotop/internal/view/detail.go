@@ -129,7 +129,7 @@ func claimID(c *store.Claim) RowID { return RowID{resource: c.Resource, number: 
 
 func demand(c *store.Claim) Line {
 	switch {
-	case c.Unreadable || c.Resource.Kind == store.KindLatch:
+	case c.Unreadable || !c.Resource.Kind.CanHold():
 		return none
 	case c.Resource.Kind == store.KindSemaphore:
 		return Say(Plain, "%d of %d", c.Weight, c.Limit)
