@@ -56,7 +56,7 @@ type Owner struct {
 	Program string `json:"program"`
 }
 
-// NoLimit is the limit of a claim that tolerates any company, such as a reader's.
+// NoLimit is the limit of a claim that can hold beside any number of others, such as a reader's.
 const NoLimit = 0
 
 // Claim is one place in a queue. It never changes once it is written.
@@ -72,6 +72,8 @@ type Claim struct {
 	// on the resource, also after the queue has been empty.
 	Token int64
 
+	// Weight is how much of the resource the claim takes, and Limit the most weight that may hold
+	// while it does, its own included. See [Admitted].
 	Weight int
 	Limit  int
 
@@ -97,6 +99,12 @@ type Queue struct {
 	// Claims are in token order. Readers must not change them.
 	Claims []Claim
 	// Horizon is at least every token given on the resource until that moment, and below
-	// every later one. So a claim up to it that is not listed has left for good.
+	// every later one. It tells a claim that has left from one that is newer than this Queue:
+	// with a Horizon of 7, an unlisted claim with token 6 has left for good, and one with
+	// token 8 has yet to show.
+	//
+	// If it is too high, the SDK takes a claim that has just joined for removed, and reports the
+	// loss of a good hold. If it is too low, the SDK overlooks a removal, or discards this Queue
+	// as older than the one that it has and goes on waiting. So read it atomically with Claims.
 	Horizon int64
 }

@@ -5,7 +5,8 @@ import (
 	"fmt"
 )
 
-// The errors that are answers. A store may wrap them. The SDK retries every other error.
+// These errors are answers: the SDK believes them and does not call again, as it does after any
+// other error. A store may wrap them.
 var (
 	// ErrNoLease means that the lease has expired or was revoked.
 	ErrNoLease = errors.New("the lease has ended")

@@ -44,14 +44,14 @@ type Update struct {
 
 	// Claims may be put in any order. One that is put replaces the claim in its Slot.
 	Claims Delta[Slot, Claim]
-	// Leases are the live ones. A lease that is lost goes in the Update that puts its Loss.
+	// Leases are the live ones. A lost lease is Gone in the same Update that puts its Loss.
 	Leases Delta[LeaseID, LeaseInfo]
-	// Latches go by name.
+	// Latches are keyed by name.
 	Latches Delta[string, Latch]
 	// Losses and Evictions are remembered for about a day.
 	Losses    Delta[LeaseID, Loss]
 	Evictions Delta[ClaimRef, EvictionInfo]
-	// Strays are records, other than claims, that the store cannot read. They go by key.
+	// Strays are records, other than claims, that the store cannot read. They are keyed by Stray.Key.
 	Strays Delta[string, Stray]
 
 	// Granted says when holders from before the Reset were admitted, where the store can tell.

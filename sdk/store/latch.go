@@ -15,10 +15,11 @@ type Latch struct {
 	// Count is what it was created with, and Remaining what is left of that.
 	Count     int
 	Remaining int
-	// Failed is final, and never set at zero. Cause says why.
+	// Failed stays true once it is set, and is never set after Remaining has reached zero.
+	// Cause says why it failed.
 	Failed bool
 	Cause  string
-	// Expires is about when it goes, by its creator's clock. It is only for operators.
+	// Expires is roughly when it expires, by its creator's clock. It is only for operators.
 	Expires time.Time
 }
 

@@ -33,6 +33,10 @@ type SelfChecker interface {
 
 // Change takes a queue from one true state to a later one. Apply its fields in this order.
 // The receiver may keep the slices and does not change them.
+//
+// A store may merge changes, but must not report a state that the queue never had, even if the next
+// Change corrects it. The SDK applies the rule after each one, so a state that lacks the holder
+// grants the hold to the next waiter, and a grant is never taken back.
 type Change struct {
 	// Reset empties the queue.
 	Reset bool
@@ -45,9 +49,15 @@ type Change struct {
 }
 
 // TurnWaiter is a [Notifier] that can wait on one claim. With many clients in one queue that
-// is far cheaper than each of them following every change.
+// is far cheaper than each of them following every change. A [SelfChecker]'s promise covers
+// AwaitTurn too.
 type TurnWaiter interface {
 	// AwaitTurn blocks until ahead or mine has left the queue; it may overlook that mine has.
 	// It then reports whether mine was seen at the very front.
+	//
+	// On true the SDK grants the hold without reading the queue. It is not enough that ahead has
+	// left: it may have been a waiter that gave up, while the holder is still there. Nor is it
+	// enough that nothing is ahead, since mine may have left too. False is always safe, and costs
+	// one read.
 	AwaitTurn(ctx context.Context, mine, ahead Claim) (first bool, err error)
 }

@@ -1,9 +1,17 @@
 // Package store is the contract between Coco's SDK and the place that keeps its state.
 //
 // A store keeps leases, ordered queues of claims, latches and the runs that Once
-// remembers. It decides nothing: the admission rule ([Admitted]), waiting, retries and
-// validation live above it. Implement [Store] and [Lease], then run the storetest suite.
-// [Notifier] and [TurnWaiter] are optional and make waiting cheaper.
+// remembers. The admission rule ([Admitted]), waiting, retries and validation live above it.
+// Implement [Store] and [Lease], then run the storetest suite. The other interfaces, such as
+// [Notifier] and [TurnWaiter], are optional. They are found with [As], also behind a [Wrapper].
+//
+// A store does not apply the rule, but the SDK believes what it says and does not read again to
+// make sure. So each of these answers can by itself grant a hold or take one away:
+//   - [Placement.First] and a true from [TurnWaiter.AwaitTurn] grant the hold at once.
+//   - A [Queue], whether read, in a [Placement] or built from each [Change], grants a hold to
+//     every claim that the rule admits in it.
+//   - [Queue.Horizon] turns "not listed" into "has left", and the claim's owner is told of a loss.
+//   - [Reaper.Reap] ends another client's lease, and with it that client's holds.
 //
 // Rules for every method:
 //   - It is safe for concurrent use, and returns promptly when its context ends.
@@ -54,7 +62,8 @@ type Lease interface {
 	ID() LeaseID
 
 	// Renew makes the lease last at least its ttl from the moment Renew was called, or
-	// returns ErrNoLease. Calls may overlap. Exclusion rests on nil being the truth.
+	// returns ErrNoLease. Calls may overlap. A holder works on because Renew returned nil,
+	// so a store that is in doubt must return an error.
 	Renew(ctx context.Context) error
 
 	// Enqueue appends c to its resource's queue. It ignores c.Key and c.Token, and c.Lease
@@ -62,8 +71,8 @@ type Lease interface {
 	// reports where it stands, whatever opts.IfEmpty says. It returns ErrNoLease if the
 	// lease has ended.
 	//
-	// After every Enqueue that did not return a Placement with a zero Token, failed ones
-	// too, the SDK calls Remove or ends the lease.
+	// The SDK follows every Enqueue that may have written, a failed one too, with Remove or the
+	// end of the lease. It does neither if the Placement has a zero Token.
 	Enqueue(ctx context.Context, c Claim, opts EnqueueOptions) (Placement, error)
 
 	// Remove takes this lease's claim with c.ID out of its queue, and never another. If
@@ -83,7 +92,9 @@ type Lease interface {
 	// only while c is queued, atomically, and returns ErrNoClaim or ErrNoLease otherwise.
 	RecordRun(ctx context.Context, c Claim, run string, keep time.Duration) error
 
-	// Close is the SDK's last call but for Remove, and may be repeated after an error.
+	// Close ends the use of the lease, in the way that how says. Afterwards the SDK calls only
+	// Remove, and Close again if it failed.
+	//
 	// Whatever it returns, the lease keeps no goroutine afterwards. A lease that has
 	// already ended is no error.
 	Close(ctx context.Context, how Ending) error
@@ -102,9 +113,13 @@ type Placement struct {
 	Key string
 	// Token is zero if IfEmpty kept the claim out.
 	Token int64
-	// First promises that no claim is ahead. False promises nothing.
+	// First promises that no claim is ahead, not even one of the same lease. The SDK grants the
+	// hold on this alone, so a wrong true makes two holders. False promises nothing, and is
+	// always safe.
 	First bool
-	// Queue is the whole queue at some moment since the write, or nil. It may be shared.
+	// Queue is the whole queue at some moment since the write, or nil. The SDK judges the claim
+	// by it: the claim holds if the rule admits it there, and is lost if it is not listed. Nil is
+	// always safe. Several Placements may share one Queue.
 	Queue *Queue
 }
 

@@ -113,6 +113,46 @@ var queueCases = []testCase{
 			h.end(store.Clean)
 		}
 	}},
+	{name: "the horizon covers claims that left from the back", run: func(e *env) {
+		h := e.grant(long)
+		first, second, gone := h.join(job), h.join(job), h.join(job)
+		h.leave(gone)
+		horizons := []int64{e.horizon(job)}
+		if _, placed := h.place(second, store.EnqueueOptions{Peek: true}); placed.Queue != nil {
+			e.sameClaims("the queue that came with a repeated claim", placed.Queue.Claims, first, second)
+			horizons = append(horizons, placed.Queue.Horizon)
+		}
+		later := h.join(job)
+		for _, horizon := range horizons {
+			e.horizonFits(horizon, []store.Claim{gone}, []store.Claim{later})
+		}
+	}},
+	{name: "a read lists every claim up to its horizon", run: func(e *env) {
+		const rounds = 10
+		h := e.grant(long)
+		writer := e.Go(func(ctx context.Context) (err error) {
+			for round := 0; round < rounds && err == nil; round++ {
+				time.Sleep(time.Millisecond)
+				_, err = h.Enqueue(ctx, h.claim(job), store.EnqueueOptions{})
+			}
+			return err
+		})
+		var reads []store.Queue
+		for range rounds {
+			q, err := e.Store.Queue(e.Ctx, job)
+			e.OK(err)
+			reads = append(reads, q)
+			time.Sleep(time.Millisecond)
+		}
+		e.OK(writer.Within(e.Limit))
+		// No claim has left, so each read must have listed the front of the final queue.
+		all := e.Queued(job, rounds)
+		for _, q := range reads {
+			listed := min(len(q.Claims), rounds)
+			e.sameClaims("a read among writes", q.Claims, all[:listed]...)
+			e.horizonFits(q.Horizon, all[:listed], all[listed:])
+		}
+	}},
 	{name: "concurrent claims get one order", run: func(e *env) {
 		const n = 150 // More than one batch of a store that batches.
 		queued := e.stampede(job, n, store.EnqueueOptions{Peek: true}, []*holder{e.grant(long), e.grant(long)})

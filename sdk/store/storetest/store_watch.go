@@ -29,7 +29,9 @@ type mirror struct {
 	mu      sync.Mutex
 	started bool
 	queue   store.Queue
-	broken  error
+	// states has the queue as it was after each report.
+	states []store.Queue
+	broken error
 }
 
 func (e *env) mirror(r store.Resource) *mirror {
@@ -67,6 +69,7 @@ func (m *mirror) apply(change store.Change) error {
 		m.queue.Claims = append(m.queue.Claims, c)
 	}
 	m.queue.Horizon = change.Horizon
+	m.states = append(m.states, store.Queue{Claims: slices.Clone(m.queue.Claims), Horizon: change.Horizon})
 	return nil
 }
 
@@ -76,6 +79,18 @@ func (m *mirror) read() (_ store.Queue, started bool) {
 	defer m.mu.Unlock()
 	m.env.OK(m.broken)
 	return store.Queue{Claims: slices.Clone(m.queue.Claims), Horizon: m.queue.Horizon}, m.started
+}
+
+// passedThrough checks that each reported state is one of these, in their order. It may have skipped some.
+func (m *mirror) passedThrough(truth [][]store.Claim) {
+	m.env.Helper()
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, q := range m.states {
+		i := slices.IndexFunc(truth, func(claims []store.Claim) bool { return slices.EqualFunc(claims, q.Claims, sameClaim) })
+		m.env.True(i >= 0, "a watch reported %+v, which the queue never was, or not since the report before", q.Claims)
+		truth = truth[i:]
+	}
 }
 
 // becomes waits for a state that should come in d.
@@ -161,6 +176,25 @@ var watchCases = []testCase{
 		a.leave(third)
 		e.horizonFits(m.becomes(0).Horizon, []store.Claim{third}, []store.Claim{a.join(job)})
 		e.stops(m.Task)
+	}},
+	{name: "WatchQueue reports only states that the queue had", needs: notifies, run: func(e *env) {
+		leases := []*holder{e.grant(long), e.grant(long)}
+		m := e.mirror(job)
+		truth := [][]store.Claim{nil}
+		var claims []store.Claim
+		// Claims leave from the middle, the back and the front, and each time another joins.
+		for _, leaver := range []int{1, 2, 0, 1} {
+			for len(claims) < 3 {
+				claims = append(claims, leases[len(claims)%2].join(job))
+				truth = append(truth, slices.Clone(claims))
+			}
+			c := claims[leaver]
+			leases[slices.IndexFunc(leases, func(h *holder) bool { return h.ID() == c.Lease })].leave(c)
+			claims = slices.Delete(claims, leaver, leaver+1)
+			truth = append(truth, slices.Clone(claims))
+		}
+		m.becomes(0, claims...)
+		m.passedThrough(truth)
 	}},
 	{name: "WatchQueue misses nothing in a rush", needs: notifies, run: func(e *env) {
 		leases := []*holder{e.grant(long), e.grant(long)}
@@ -304,5 +338,19 @@ var watchCases = []testCase{
 		a.end(store.Lost)
 		e.OK(turn.Wait())
 		e.True(!first, "a claim that had left was called first")
+	}},
+	{name: "AwaitTurn tells a claim from the others of its lease", needs: implements[store.TurnWaiter], run: func(e *env) {
+		a, b := e.grant(long), e.grant(long)
+		sibling, ahead, mine := b.join(job), a.join(job), b.join(job)
+		a.leave(ahead)
+		var first bool
+		e.OK(e.awaitTurn(mine, ahead, &first).Wait())
+		e.True(!first, "a claim behind another of its lease was called first")
+
+		b.leave(mine)
+		b.join(job) // It may reuse the key of the claim that left.
+		b.leave(sibling)
+		e.OK(e.awaitTurn(mine, sibling, &first).Wait())
+		e.True(!first, "a claim that had left was called first, in place of a later one of its lease")
 	}},
 }
