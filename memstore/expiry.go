@@ -8,18 +8,19 @@ import (
 // expiry is the end of a lease, a latch or a remembered run.
 type expiry struct {
 	at time.Time
-	// forget drops the thing from the store, once it has left its heap.
-	forget func()
-	index  int
+	// removeLocked takes the lease, latch or run out of the store.
+	removeLocked func()
+	// index is the position in the heap.
+	index int
 }
 
 func (e *expiry) due(now time.Time) bool { return !now.Before(e.at) }
 
-// expiries is a heap with the earliest first.
+// expiries is a heap with the earliest first. Those of a Store are guarded by its mutex.
 type expiries []*expiry
 
-func (h *expiries) add(after time.Duration, forget func()) *expiry {
-	e := &expiry{at: time.Now().Add(after), forget: forget}
+func (h *expiries) add(after time.Duration, removeLocked func()) *expiry {
+	e := &expiry{at: time.Now().Add(after), removeLocked: removeLocked}
 	heap.Push(h, e)
 	return e
 }
@@ -34,16 +35,13 @@ func (h *expiries) extend(e *expiry, atLeast time.Duration) {
 
 func (h *expiries) expire(e *expiry) {
 	heap.Remove(h, e.index)
-	e.forget()
+	e.removeLocked()
 }
 
-// expireIfDue reports whether e's time had come.
-func (h *expiries) expireIfDue(e *expiry) bool {
-	due := e.due(time.Now())
-	if due {
+func (h *expiries) expireIfDue(e *expiry) {
+	if e.due(time.Now()) {
 		h.expire(e)
 	}
-	return due
 }
 
 func (h *expiries) expireDue(now time.Time) {

@@ -8,7 +8,7 @@ import "github.com/coco/coco/sdk/store"
 func (s *Store) Lose(kind store.Kind, name string) int {
 	return s.strikeHolders(kind, name, func(l *lease, c store.Claim) {
 		l.evictions = append(l.evictions, store.Eviction{Claim: c.Ref(), Reason: "memstore.Lose"})
-		s.wake(topic{evictions: l.id})
+		s.wakeLocked(topic{evictions: l.id})
 	})
 }
 
@@ -16,7 +16,7 @@ func (s *Store) Lose(kind store.Kind, name string) int {
 // the holders work on, as after a long freeze, so this is the test of fencing. The holders find out
 // by their next renewal. TakeAway returns the number of holders.
 func (s *Store) TakeAway(kind store.Kind, name string) int {
-	return s.strikeHolders(kind, name, func(l *lease, c store.Claim) { s.leave(l.claims[c.ID]) })
+	return s.strikeHolders(kind, name, func(l *lease, c store.Claim) { s.removeLocked(l.claims[c.ID]) })
 }
 
 // Revoke ends the leases of a resource's holders and sends no notice. It is [Store.TakeAway] for
@@ -25,11 +25,12 @@ func (s *Store) Revoke(kind store.Kind, name string) int {
 	return s.strikeHolders(kind, name, func(l *lease, _ store.Claim) { s.leaseExpiries.expire(l.expiry) })
 }
 
+// strikeHolders calls strike for each holder, with s.mu held. It works while the store is offline.
 func (s *Store) strikeHolders(kind store.Kind, name string, strike func(*lease, store.Claim)) int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.catchUp()
-	claims := s.snapshot(store.Resource{Kind: kind, Name: name}).Claims
+	s.expireDueLocked()
+	claims := s.snapshotLocked(store.Resource{Kind: kind, Name: name}).Claims
 	holders := claims[:store.Admitted(claims)]
 	for _, c := range holders {
 		if l := s.leases[c.Lease]; l != nil {
@@ -46,7 +47,7 @@ func (s *Store) GoOffline() {
 	defer s.mu.Unlock()
 	s.offline = true
 	for t := range s.watchers {
-		s.wake(t)
+		s.wakeLocked(t)
 	}
 }
 

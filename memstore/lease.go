@@ -21,142 +21,120 @@ type lease struct {
 	// Guarded by store.mu.
 	expiry    *expiry
 	ended     bool
-	claims    map[store.ClaimID]*node
+	claims    map[store.ClaimID]*place
 	evictions []store.Eviction
 }
 
 // Grant implements [store.Store].
 func (s *Store) Grant(ctx context.Context, owner store.Owner, ttl time.Duration) (store.Lease, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if err := s.begin(ctx); err != nil {
-		return nil, err
-	}
-	l := &lease{store: s, id: store.LeaseID(s.next()), owner: owner, ttl: ttl, claims: map[store.ClaimID]*node{}}
-	l.expiry = s.leaseExpiries.add(ttl, l.forget)
-	s.leases[l.id] = l
-	s.setAlarm()
-	return l, nil
+	return ask(ctx, s, func() (store.Lease, error) {
+		l := &lease{store: s, id: store.LeaseID(s.newNumberLocked()), owner: owner, ttl: ttl, claims: map[store.ClaimID]*place{}}
+		l.expiry = s.leaseExpiries.add(ttl, l.endLocked)
+		s.leases[l.id] = l
+		s.setAlarmLocked()
+		return l, nil
+	})
 }
 
 // Owners implements [store.Store].
 func (s *Store) Owners(ctx context.Context, leases []store.LeaseID) (map[store.LeaseID]store.Owner, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if err := s.begin(ctx); err != nil {
-		return nil, err
-	}
-	owners := map[store.LeaseID]store.Owner{}
-	for _, id := range leases {
-		if l := s.leases[id]; l != nil {
-			owners[id] = l.owner
+	return ask(ctx, s, func() (map[store.LeaseID]store.Owner, error) {
+		owners := map[store.LeaseID]store.Owner{}
+		for _, id := range leases {
+			if l := s.leases[id]; l != nil {
+				owners[id] = l.owner
+			}
 		}
-	}
-	return owners, nil
+		return owners, nil
+	})
 }
 
-func (l *lease) forget() {
-	l.store.leave(slices.Collect(maps.Values(l.claims))...)
+func (l *lease) endLocked() {
+	l.store.removeLocked(slices.Collect(maps.Values(l.claims))...)
 	l.ended = true
 	delete(l.store.leases, l.id)
 }
 
-// begin is [Store.begin] for a call that needs the lease to be live.
-func (l *lease) begin(ctx context.Context) error {
-	if err := l.store.begin(ctx); err != nil {
-		return err
-	}
-	if l.ended {
-		return store.ErrNoLease
-	}
-	return nil
+// do is [Store.do] for a call that needs the lease to be live.
+func (l *lease) do(ctx context.Context, call func() error) error {
+	return l.store.do(ctx, func() error {
+		if l.ended {
+			return store.ErrNoLease
+		}
+		return call()
+	})
 }
 
-// find returns c's place, or ErrNoClaim.
-func (l *lease) find(ctx context.Context, c *store.Claim) (*node, error) {
-	if err := l.begin(ctx); err != nil {
-		return nil, err
+// findLocked returns the place of this lease's claim with c's ID, and with c's token if c has one.
+// It returns nil if there is no such claim, or if l is nil.
+func (l *lease) findLocked(c *store.Claim) *place {
+	if l != nil {
+		if p := l.claims[c.ID]; p != nil && (c.Token == 0 || c.Token == p.Value.Token) {
+			return p
+		}
 	}
-	c.Lease = l.id
-	n := l.store.locate(c)
-	if n == nil {
-		return nil, store.ErrNoClaim
-	}
-	return n, nil
+	return nil
 }
 
 func (l *lease) ID() store.LeaseID { return l.id }
 
 func (l *lease) Renew(ctx context.Context) error {
-	l.store.mu.Lock()
-	defer l.store.mu.Unlock()
-	if err := l.begin(ctx); err != nil {
-		return err
-	}
-	l.store.leaseExpiries.extend(l.expiry, l.ttl)
-	return nil
+	return l.do(ctx, func() error {
+		l.store.leaseExpiries.extend(l.expiry, l.ttl)
+		return nil
+	})
 }
 
-func (l *lease) Enqueue(ctx context.Context, c store.Claim, opts store.EnqueueOptions) (store.Placement, error) {
+func (l *lease) Enqueue(ctx context.Context, c store.Claim, opts store.EnqueueOptions) (placed store.Placement, err error) {
 	s := l.store
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if err := l.begin(ctx); err != nil {
-		return store.Placement{}, err
-	}
-	n := l.claims[c.ID]
-	if n == nil && (!opts.IfEmpty || s.queues[c.Resource] == nil) {
-		c.Lease = l.id
-		var err error
-		if n, err = s.join(c); err != nil {
-			return store.Placement{}, err
+	c.Lease = l.id
+	err = l.do(ctx, func() error {
+		if l.claims[c.ID] == nil && (!opts.IfEmpty || s.queues[c.Resource] == nil) {
+			if err := s.appendLocked(c); err != nil {
+				return err
+			}
 		}
-		l.claims[c.ID] = n
-	}
-	var placed store.Placement
-	if n != nil {
-		placed = store.Placement{Key: n.claim.Key, Token: n.claim.Token, First: n.prev == nil}
-	}
-	if q := s.queues[c.Resource]; opts.Peek && !placed.First && q != nil && q.length <= longestPeek {
-		placed.Queue = new(s.snapshot(c.Resource))
-	}
-	return placed, nil
+		if p := l.claims[c.ID]; p != nil {
+			placed = store.Placement{Key: p.Value.Key, Token: p.Value.Token, First: p.Prev() == nil}
+		}
+		if q := s.queues[c.Resource]; opts.Peek && !placed.First && q != nil && q.Len() <= longestPeek {
+			placed.Queue = new(s.snapshotLocked(c.Resource))
+		}
+		return nil
+	})
+	return placed, err
 }
 
 func (l *lease) Remove(ctx context.Context, c store.Claim) error {
-	l.store.mu.Lock()
-	defer l.store.mu.Unlock()
-	n, err := l.find(ctx, &c)
-	if err == nil {
-		l.store.leave(n)
-	}
-	return err
+	return l.do(ctx, func() error {
+		p := l.findLocked(&c)
+		if p == nil {
+			return store.ErrNoClaim
+		}
+		l.store.removeLocked(p)
+		return nil
+	})
 }
 
-func (l *lease) Claims(ctx context.Context) ([]store.Claim, error) {
-	l.store.mu.Lock()
-	defer l.store.mu.Unlock()
-	if err := l.begin(ctx); err != nil {
-		return nil, err
-	}
-	claims := make([]store.Claim, 0, len(l.claims))
-	for _, n := range l.claims {
-		claims = append(claims, n.claim)
-	}
-	return claims, nil
+func (l *lease) Claims(ctx context.Context) (claims []store.Claim, err error) {
+	err = l.do(ctx, func() error {
+		claims = make([]store.Claim, 0, len(l.claims))
+		for _, p := range l.claims {
+			claims = append(claims, p.Value)
+		}
+		return nil
+	})
+	return claims, err
 }
 
 func (l *lease) Close(ctx context.Context, how store.Ending) error {
 	if how == store.Abandoned {
 		return nil
 	}
-	l.store.mu.Lock()
-	defer l.store.mu.Unlock()
-	if err := l.store.begin(ctx); err != nil {
-		return err
-	}
-	if !l.ended {
-		l.store.leaseExpiries.expire(l.expiry)
-	}
-	return nil
+	return l.store.do(ctx, func() error {
+		if !l.ended {
+			l.store.leaseExpiries.expire(l.expiry)
+		}
+		return nil
+	})
 }

@@ -41,7 +41,8 @@ type Store struct {
 	latches map[string]*latch
 	runs    map[runKey]*expiry
 
-	leaseExpiries  expiries
+	leaseExpiries expiries
+	// recordExpiries are those of latches and runs.
 	recordExpiries expiries
 	lastCleanup    time.Time
 
@@ -75,14 +76,14 @@ func New(opts ...Option) *Store {
 
 // Ping implements [store.Store].
 func (s *Store) Ping(ctx context.Context) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.begin(ctx)
+	return s.do(ctx, func() error { return nil })
 }
 
-// begin starts every call, with s.mu held. It says whether the call may go on, and brings the
-// leases up to the present.
-func (s *Store) begin(ctx context.Context) error {
+// do runs one call to the store with s.mu held, unless the store cannot take calls. Leases that have
+// expired are ended first, so no call ever sees one.
+func (s *Store) do(ctx context.Context, call func() error) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	switch {
 	case s.misconfigured != nil:
 		return s.misconfigured
@@ -91,11 +92,22 @@ func (s *Store) begin(ctx context.Context) error {
 	case s.offline:
 		return ErrOffline
 	}
-	s.catchUp()
-	return nil
+	s.expireDueLocked()
+	return call()
 }
 
-func (s *Store) catchUp() {
+// ask is [Store.do] for a call that has a result.
+func ask[T any](ctx context.Context, s *Store, call func() (T, error)) (result T, err error) {
+	err = s.do(ctx, func() (err error) {
+		result, err = call()
+		return err
+	})
+	return result, err
+}
+
+// expireDueLocked ends the expired leases. Once in each clean-up interval it also frees the expired
+// latches and runs.
+func (s *Store) expireDueLocked() {
 	now := time.Now()
 	s.leaseExpiries.expireDue(now)
 	if every := s.settings.cleanupInterval; every > 0 && now.Sub(s.lastCleanup) >= every {
@@ -104,8 +116,9 @@ func (s *Store) catchUp() {
 	}
 }
 
-// addEntry counts one more name, if no more than limit result. Only expired records make room.
-func (s *Store) addEntry(limit int) error {
+// addEntryLocked counts one more name in use, or refuses if there are already limit of them. To make
+// room it frees expired latches and runs, and never a live one.
+func (s *Store) addEntryLocked(limit int) error {
 	if s.entries >= limit {
 		s.recordExpiries.expireDue(time.Now())
 	}
@@ -117,7 +130,8 @@ func (s *Store) addEntry(limit int) error {
 	return nil
 }
 
-func (s *Store) next() int64 {
+// newNumberLocked returns a number above all earlier ones, for a token or an id.
+func (s *Store) newNumberLocked() int64 {
 	s.sequence++
 	return s.sequence
 }

@@ -23,7 +23,8 @@ type topic struct {
 type watcher struct {
 	woken chan struct{}
 
-	// For queues only, and guarded by Store.mu. The backlog is kept only while inStep.
+	// The rest is for watchers of a queue, and is guarded by Store.mu. While inStep is set, backlog
+	// has every change since the last report. Otherwise the next report is a snapshot.
 	inStep  bool
 	backlog []store.Change
 }
@@ -40,7 +41,7 @@ func (s *Store) WatchQueue(ctx context.Context, r store.Resource, report func(st
 	return follow(ctx, s, topic{queue: r}, report, func(w *watcher) ([]store.Change, error) {
 		changes := w.backlog
 		if !w.inStep {
-			q := s.snapshot(r)
+			q := s.snapshotLocked(r)
 			changes = []store.Change{{Reset: true, Joined: q.Claims, Horizon: q.Horizon}}
 		}
 		w.inStep, w.backlog = true, nil
@@ -56,8 +57,9 @@ func (s *Store) WatchLatch(ctx context.Context, which store.Latch, report func(s
 		atExpiry *time.Timer
 	)
 	err := follow(ctx, s, topic{latch: which.ID}, report, func(w *watcher) (news []store.Latch, err error) {
+		s.expireLatchIfDueLocked(which.Name)
 		if watched == nil {
-			if watched = s.sameLatch(which); watched == nil {
+			if watched = s.findLatchLocked(which); watched == nil {
 				return nil, store.ErrNoLatch
 			}
 			atExpiry = time.AfterFunc(time.Until(watched.expiry.at), w.wake)
@@ -66,7 +68,7 @@ func (s *Store) WatchLatch(ctx context.Context, which store.Latch, report func(s
 			reported = watched.state
 			news = append(news, reported)
 		}
-		if s.sameLatch(which) == nil {
+		if s.findLatchLocked(which) == nil {
 			err = store.ErrNoLatch
 		}
 		return news, err
@@ -94,11 +96,11 @@ var errTurn = errors.New("the claim ahead has left")
 // AwaitTurn implements [store.TurnWaiter].
 func (s *Store) AwaitTurn(ctx context.Context, mine, ahead store.Claim) (first bool, err error) {
 	err = follow(ctx, s, topic{departure: ahead.Ref()}, nil, func(*watcher) ([]struct{}, error) {
-		n := s.locate(&mine)
-		if n != nil && s.locate(&ahead) != nil {
+		p := s.leases[mine.Lease].findLocked(&mine)
+		if p != nil && s.leases[ahead.Lease].findLocked(&ahead) != nil {
 			return nil, nil
 		}
-		first = n != nil && n.prev == nil
+		first = p != nil && p.Prev() == nil
 		return nil, errTurn
 	})
 	if errors.Is(err, errTurn) {
@@ -107,19 +109,13 @@ func (s *Store) AwaitTurn(ctx context.Context, mine, ahead store.Claim) (first b
 	return false, err
 }
 
-// follow calls collect, with s.mu held, now and after each wake-up. It reports the news with no
-// lock held, also those that come with an error.
+// follow calls collect with s.mu held, at once and then after each wake-up, until it fails. It passes
+// what collect returns to report with no lock held, even if an error came with it.
 func follow[T any](ctx context.Context, s *Store, t topic, report func(T), collect func(*watcher) ([]T, error)) error {
 	w := s.subscribe(t)
 	defer s.unsubscribe(t, w)
 	for {
-		var news []T
-		s.mu.Lock()
-		err := s.begin(ctx)
-		if err == nil {
-			news, err = collect(w)
-		}
-		s.mu.Unlock()
+		news, err := ask(ctx, s, func() ([]T, error) { return collect(w) })
 		for _, item := range news {
 			report(item)
 		}
@@ -142,7 +138,7 @@ func (s *Store) subscribe(t topic) *watcher {
 		s.watchers[t] = map[*watcher]struct{}{}
 	}
 	s.watchers[t][w] = struct{}{}
-	s.setAlarm()
+	s.setAlarmLocked()
 	return w
 }
 
@@ -152,16 +148,20 @@ func (s *Store) unsubscribe(t topic, w *watcher) {
 	if delete(s.watchers[t], w); len(s.watchers[t]) == 0 {
 		delete(s.watchers, t)
 	}
-	s.setAlarm()
+	s.setAlarmLocked()
 }
 
-func (s *Store) watched(r store.Resource) bool { return s.watchers[topic{queue: r}] != nil }
+func (s *Store) isWatchedLocked(r store.Resource) bool { return s.watchers[topic{queue: r}] != nil }
 
-// publish tells r's watchers of a change that has left its queue this long.
-func (s *Store) publish(r store.Resource, change store.Change, length int) {
+// publishLocked tells r's watchers of a change that has just been made.
+func (s *Store) publishLocked(r store.Resource, change store.Change) {
+	longestBacklog := backlogAllowance
+	if q := s.queues[r]; q != nil {
+		longestBacklog += q.Len()
+	}
 	change.Horizon = s.sequence
 	for w := range s.watchers[topic{queue: r}] {
-		if w.inStep && len(w.backlog) < length+backlogAllowance {
+		if w.inStep && len(w.backlog) < longestBacklog {
 			w.backlog = append(w.backlog, change)
 		} else {
 			w.inStep, w.backlog = false, nil
@@ -170,15 +170,15 @@ func (s *Store) publish(r store.Resource, change store.Change, length int) {
 	}
 }
 
-func (s *Store) wake(t topic) {
+func (s *Store) wakeLocked(t topic) {
 	for w := range s.watchers[t] {
 		w.wake()
 	}
 }
 
-// setAlarm sees to it that watchers learn of the next expiry of a lease even if no call comes.
-// Renewals only make the alarm early, and then it sets itself again.
-func (s *Store) setAlarm() {
+// setAlarmLocked sets a timer for the next expiry of a lease, so that watchers learn of it even if no
+// call comes. A renewal need not reset the timer: it then fires early, finds nothing and is set again.
+func (s *Store) setAlarmLocked() {
 	if s.alarm != nil {
 		s.alarm.Stop()
 		s.alarm = nil
@@ -189,7 +189,7 @@ func (s *Store) setAlarm() {
 	s.alarm = time.AfterFunc(time.Until(s.leaseExpiries[0].at), func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		s.catchUp()
-		s.setAlarm()
+		s.expireDueLocked()
+		s.setAlarmLocked()
 	})
 }

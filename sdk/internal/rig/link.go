@@ -115,7 +115,7 @@ func (l *Link) Down(err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.outage = Fail(err)
-	l.breakWatches(err)
+	l.breakWatchesLocked(err)
 }
 
 // Mute swallows notifications until Heal. Calls get through.
@@ -139,7 +139,7 @@ func (l *Link) Heal() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.deaf {
-		l.breakWatches(ErrInjected)
+		l.breakWatchesLocked(ErrInjected)
 	}
 	close(l.healed)
 	l.outage, l.deaf, l.healed = nil, false, make(chan struct{})
@@ -223,7 +223,7 @@ type watch struct {
 	stalled bool
 }
 
-func (l *Link) breakWatches(cause error) {
+func (l *Link) breakWatchesLocked(cause error) {
 	for w := range l.watches {
 		w.stop(cause)
 	}
