@@ -18,6 +18,7 @@ import (
 	"github.com/coco/coco/cmd/cocotop/internal/ui"
 	"github.com/coco/coco/cmd/cocotop/internal/view"
 	"github.com/coco/coco/etcdstore"
+	"github.com/coco/coco/internal/retry"
 	"github.com/coco/coco/internal/watch"
 )
 
@@ -67,9 +68,7 @@ func printSnapshots(ctx context.Context, out io.Writer, conn *connect.Conn) erro
 	}
 	defer watcher.Stop()
 	for n := 1; n <= int(demoTimeout/interval); n++ {
-		select {
-		case <-time.After(interval):
-		case <-ctx.Done():
+		if !retry.Sleep(ctx, interval) {
 			return nil
 		}
 		scene := &view.Scene{Snapshot: watcher.Snapshot(), Endpoint: conn.Endpoint, Prefix: conn.Prefix, LongHold: demoLongHold}

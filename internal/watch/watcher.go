@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/coco/coco/internal/retry"
 	"github.com/coco/coco/sdk/store"
 )
 
@@ -14,10 +15,11 @@ const (
 	// staleAfter is how long a picture counts as live without the store's word for it.
 	staleAfter = 3 * time.Second
 
-	firstRetry, lastRetry = 100 * time.Millisecond, 2 * time.Second
-
 	healthInterval, healthTimeout = 15 * time.Second, 5 * time.Second
 )
+
+// reinspect spaces the inspections of a store that keeps ending them.
+var reinspect = retry.Policy{Pause: retry.Backoff{First: 100 * time.Millisecond, Longest: 2 * time.Second}, HealthyAfter: 2 * time.Second}
 
 // Options adjust a [Watcher].
 type Options struct {
@@ -112,8 +114,7 @@ func (w *Watcher) change(fn func()) {
 }
 
 func (w *Watcher) follow(ctx context.Context, inspector store.Inspector) {
-	for pause := firstRetry; ; pause = min(2*pause, lastRetry) {
-		began := time.Now()
+	for range reinspect.Attempts(ctx) {
 		err := inspector.Inspect(ctx, func(u store.Update) {
 			w.change(func() {
 				w.picture.Apply(&u, time.Now())
@@ -129,12 +130,6 @@ func (w *Watcher) follow(ctx context.Context, inspector store.Inspector) {
 			}
 			w.problem = err
 		})
-		if time.Since(began) > lastRetry {
-			pause = firstRetry
-		}
-		if !sleep(ctx, pause) {
-			return
-		}
 	}
 }
 
@@ -147,17 +142,8 @@ func (w *Watcher) checkHealth(ctx context.Context, inspector store.Inspector) {
 		if err == nil {
 			w.change(func() { w.findings = findings })
 		}
-		if !sleep(ctx, healthInterval) {
+		if !retry.Sleep(ctx, healthInterval) {
 			return
 		}
-	}
-}
-
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
 	}
 }

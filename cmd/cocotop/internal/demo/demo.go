@@ -16,6 +16,7 @@ import (
 
 	"github.com/coco/coco/etcdstore"
 	"github.com/coco/coco/internal/embedded"
+	"github.com/coco/coco/internal/retry"
 	"github.com/coco/coco/sdk"
 	"github.com/coco/coco/sdk/store"
 )
@@ -96,7 +97,7 @@ func (d *Demo) connect() (*clientv3.Client, *etcdstore.Store, error) {
 func (d *Demo) compact(client *clientv3.Client) {
 	for {
 		now, err := client.Get(d.ctx, d.prefix, clientv3.WithCountOnly())
-		if !pause(d.ctx, compactInterval) {
+		if !retry.Sleep(d.ctx, compactInterval) {
 			return
 		}
 		if err == nil {
@@ -140,14 +141,4 @@ func (d *Demo) newPod(program string, replica int, lease time.Duration) (*pod, e
 func (p *pod) close() {
 	_ = p.Close()
 	_ = p.etcd.Close()
-}
-
-// pause reports whether it lasted the whole time.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

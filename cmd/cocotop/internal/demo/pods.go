@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/coco/coco/internal/retry"
 	"github.com/coco/coco/sdk"
 )
 
@@ -45,7 +46,7 @@ func (p *pod) run(ctx context.Context, replica int, jobs []job) {
 		workers.Go(func() {
 			for round := 1; ctx.Err() == nil; round++ {
 				if work(ctx, p.Client, replica, round) != nil {
-					pause(ctx, time.Second)
+					retry.Sleep(ctx, time.Second)
 				}
 			}
 		})
@@ -57,7 +58,7 @@ func (p *pod) run(ctx context.Context, replica int, jobs []job) {
 // workFor takes between least and twice that, and stops early as real work should.
 func workFor(least time.Duration) func(context.Context) error {
 	return func(ctx context.Context) error {
-		pause(ctx, least+rand.N(least))
+		retry.Sleep(ctx, least+rand.N(least))
 		return context.Cause(ctx)
 	}
 }
@@ -92,14 +93,14 @@ func runPartitions(ctx context.Context, coco *sdk.Client, _, round int) error {
 	var workers sync.WaitGroup
 	for i := range partitions {
 		workers.Go(func() {
-			if pause(ctx, time.Duration(i)*2500*time.Millisecond) {
+			if retry.Sleep(ctx, time.Duration(i)*2500*time.Millisecond) {
 				_ = latch.CountDownOnce(ctx, fmt.Sprintf("partition-%02d", i)) // Await tells how it ended.
 			}
 		})
 	}
 	err = latch.Await(ctx)
 	workers.Wait()
-	pause(ctx, 3*time.Second)
+	retry.Sleep(ctx, 3*time.Second)
 	return errors.Join(err, latch.Delete(ctx))
 }
 
@@ -108,19 +109,19 @@ func transfer(ctx context.Context, coco *sdk.Client, replica, _ int) error {
 	accounts := [2]string{"account:eur", "account:usd"}
 	from, to := accounts[replica%2], accounts[(replica+1)%2]
 	err := coco.Lock(from, patiently("transfer to %s", to)...).Do(ctx, func(ctx context.Context) error {
-		pause(ctx, 2*time.Second)
+		retry.Sleep(ctx, 2*time.Second)
 		return coco.Lock(to, sdk.WithWait(30*time.Second)).Do(ctx, workFor(time.Second))
 	})
 	// Both start again on the same beat, and meet again.
 	const beat = 15 * time.Second
-	pause(ctx, time.Until(time.Now().Truncate(beat).Add(beat)))
+	retry.Sleep(ctx, time.Until(time.Now().Truncate(beat).Add(beat)))
 	return err
 }
 
 const rebuildLock = "inventory:rebuild"
 
 func standBy(ctx context.Context, coco *sdk.Client, _, round int) error {
-	pause(ctx, time.Second)
+	retry.Sleep(ctx, time.Second)
 	return coco.Lock(rebuildLock, patiently("repair %d", round)...).Do(ctx, workFor(10*time.Second))
 }
 
@@ -130,7 +131,7 @@ func (d *Demo) crashLoop() {
 	for replica := 1; d.ctx.Err() == nil; replica++ {
 		if p, err := d.newPod("indexer", replica, lease); err == nil {
 			hold, err := p.Lock(rebuildLock, sdk.WithNote("full rebuild")).Acquire(d.ctx)
-			pause(d.ctx, time.Second)
+			retry.Sleep(d.ctx, time.Second)
 			// To etcd, a connection that closes is a process that died.
 			_ = p.etcd.Close()
 			go func() {
@@ -140,6 +141,6 @@ func (d *Demo) crashLoop() {
 				p.close()
 			}()
 		}
-		pause(d.ctx, time.Minute)
+		retry.Sleep(d.ctx, time.Minute)
 	}
 }
