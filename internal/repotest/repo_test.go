@@ -18,6 +18,8 @@ const (
 )
 
 func TestImports(t *testing.T) {
+	// Any package may link these. What they import in turn is still checked.
+	shared := map[string]bool{"coco/internal/list": true, "coco/internal/retry": true}
 	for packages, forbidden := range map[string]string{
 		"./sdk/store":       `^[^/]*\.|^coco/sdk$`,
 		"./sdk ./memstore":  `^[^/]*\.|^coco/(etcdstore|redisstore|config|cmd|internal)`,
@@ -33,7 +35,7 @@ func TestImports(t *testing.T) {
 			t.Fatalf("go list %s: %v", packages, err)
 		}
 		for linked := range strings.FieldsSeq(strings.ReplaceAll(string(out), module, "coco/")) {
-			if regexp.MustCompile(forbidden).MatchString(linked) {
+			if !shared[linked] && regexp.MustCompile(forbidden).MatchString(linked) {
 				t.Errorf("%s links %s", packages, linked)
 			}
 		}
