@@ -23,7 +23,7 @@ type mutant struct {
 
 var mutants = map[string]mutant{
 	"deadline from the reply": {
-		"sdk/watchdog.go", "deadline := sent.Add(", "deadline := time.Now().Add(",
+		"sdk/internal/leasing/watchdog.go", "deadline := sent.Add(", "deadline := time.Now().Add(",
 		slowLastRenewal, []history.Rule{history.Exclusion, history.ToldFirst},
 	},
 	"no owner compare": {
@@ -31,7 +31,7 @@ var mutants = map[string]mutant{
 		"if w.deletes == 0 { guards = append(guards, createdAt(w.key, 0)) }",
 		doubledRequests, []history.Rule{history.Exclusion, history.OwnerOnly},
 	},
-	"no sweep": {"sdk/audit.go", "strays = append(strays, found)", "strays = nil", lateRequests, nil},
+	"no sweep": {"sdk/internal/leasing/audit.go", "strays = append(strays, found)", "strays = nil", lateRequests, nil},
 }
 
 func (m mutant) build(t *testing.T, name string) string {

@@ -3,244 +3,224 @@ package sdk
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
+	"github.com/coco/coco/sdk/internal/core"
+	"github.com/coco/coco/sdk/internal/nest"
 	"github.com/coco/coco/sdk/store"
 )
 
-// verdictPatience is how long an attempt with no wait relies on the watch to judge its claim
-// before it reads the queue itself.
-const verdictPatience = 100 * time.Millisecond
+const (
+	// verdictPatience is how long an attempt with no wait relies on the watch to judge its claim
+	// before it reads the queue itself.
+	verdictPatience = 100 * time.Millisecond
+	// lateWriteLife is how long a write that was never answered may still arrive, as far as audits care.
+	lateWriteLife = 10 * time.Minute
+)
 
 // errAgain makes an acquisition start over with a new claim.
 var errAgain = errors.New("queue again")
 
-// acquisition takes one call through one queue. Its methods need client.mu, and give it up
-// whenever they wait or talk to the store.
+// acquisition takes one call through one queue. Its methods stand in the order in which they run.
 type acquisition struct {
 	*call
 	queue    *queue
 	settings *settings
 	// wanted is the claim to make, less what the lease and the store give it.
-	wanted store.Claim
-	noWait bool
+	wanted  store.Claim
+	options core.Options
+	// owner is the goroutine that may re-enter the hold.
+	owner goroutineID
 }
 
-// run returns a claim that is held. After an error, any claim it made is on its way out.
-func (a *acquisition) run() (*claim, error) {
-	q := a.queue
-	q.shared = q.shared || !a.wanted.Exclusive()
-	q.settings = a.settings
+// run returns a hold. After an error, any claim that it made is on its way out.
+func (a *acquisition) run() (*Hold, error) {
+	a.queue = a.client.useQueue(a.wanted.Resource, a.settings)
+	defer a.queue.stopUsing()
 	a.wanted.Since = time.Now()
-	for first := true; ; first = false {
-		if a.noWait {
-			if err := a.checkRoom(first); err != nil {
-				return nil, err
-			}
-		}
-		cl, err := a.newClaim()
-		if err != nil {
-			return nil, err
-		}
-		if err = a.place(cl); err == nil {
-			err = a.await(cl)
-		}
-		if err == nil {
-			cl.take(a.settings.holdLimit())
-			return cl, nil
-		}
-		cl.withdraw()
-		if !errors.Is(err, errAgain) {
+	hold, err := a.attempt(true)
+	for errors.Is(err, errAgain) {
+		hold, err = a.attempt(false)
+	}
+	return hold, err
+}
+
+// attempt takes one claim from its write to its hold, or to its withdrawal.
+func (a *acquisition) attempt(first bool) (hold *Hold, err error) {
+	if a.options.NoWait {
+		if err := a.checkRoom(first); err != nil {
 			return nil, err
 		}
 	}
+	cl, write, err := a.addClaim()
+	if err != nil {
+		return nil, err
+	}
+	if err = a.place(cl, write); err == nil {
+		hold, err = a.await(cl)
+	}
+	if err != nil {
+		_ = cl.withdraw() // A loss adds nothing to err.
+	}
+	return hold, err
 }
 
 // checkRoom keeps an attempt with no wait from writing a claim that would only turn others away.
-// Such an attempt fails nowhere else: one that loses a race withdraws and comes back here. So
-// whatever turned an attempt away either holds or will look again, and someone wins.
 func (a *acquisition) checkRoom(first bool) error {
-	q := a.queue
-	exclusive := a.wanted.Exclusive()
-	if first && exclusive && q.cooling == nil && q.claims == nil {
-		return nil // The write is conditional, and there is no sign that it will fail.
-	}
-	if first && !exclusive && q.synced && q.view.hasRoom(&a.wanted) {
+	mu, q := &a.client.mu, a.queue
+	mu.Lock()
+	free := first && q.core.LooksFree(&a.wanted)
+	mu.Unlock()
+	if free {
 		return nil
 	}
 	read, err := a.readReaped(q, &a.wanted)
 	if err != nil {
 		return err
 	}
-	if read.hasRoom(&a.wanted) && (!exclusive || q.placing == 0) {
+	mu.Lock()
+	if free = q.core.HasRoom(read, &a.wanted); !free {
+		q.runLocked(q.core.TurnedAway())
+	}
+	mu.Unlock()
+	if free {
 		return nil
 	}
-	q.contended()
-	return a.busy(read)
+	return a.timeoutError(read)
 }
 
-func (a *acquisition) newClaim() (*claim, error) {
-	l, err := a.leaseFor(a.client.sharedTerms(a.settings))
-	if err != nil {
-		return nil, err
+// addClaim makes a claim on a live lease, and has a lease granted first if there is none.
+func (a *acquisition) addClaim() (cl *claim, write store.EnqueueOptions, err error) {
+	c := a.client
+	terms := c.sharedTerms(a.settings)
+	for {
+		c.mu.Lock()
+		if err = a.stopped(); err == nil {
+			cl, write = a.addClaimLocked(c.current[terms])
+		}
+		c.mu.Unlock()
+		if cl == nil && err == nil {
+			err = a.try("grant", nil, func(ctx context.Context) error { return c.awaitGrant(ctx, terms) })
+		}
+		if cl != nil || err != nil {
+			return cl, write, err
+		}
+	}
+}
+
+// addClaimLocked returns nil unless the lease is live.
+func (a *acquisition) addClaimLocked(l *lease) (cl *claim, write store.EnqueueOptions) {
+	if l == nil || l.remote == nil {
+		return nil, write
+	}
+	if l.checkDeadlineLocked(); l.active.Err() != nil {
+		return nil, write
 	}
 	l.lastID++
 	l.lastUsed = a.wanted.Since
-	cl := &claim{Claim: a.wanted, lease: l, queue: a.queue, caller: a.call}
-	cl.Lease, cl.ID = l.remote.ID(), l.lastID
-	// Observers of an election read the store, so a term begins only when the store shows it.
-	cl.fenced = cl.Resource.Kind == store.KindElection
-	l.claims[cl.ID] = cl
-	a.queue.link(cl)
-	return cl, nil
+	wanted := a.wanted
+	wanted.Lease, wanted.ID = l.remote.ID(), l.lastID
+	cl = &claim{lease: l, queue: a.queue, caller: a.call, decided: make(chan struct{}), settled: make(chan struct{})}
+	cl.Claim, write = a.queue.core.Add(wanted, a.options)
+	l.claims[cl.ID], a.client.claims[cl.Ref()] = cl, cl
+	return cl, write
 }
 
-func (a *acquisition) place(cl *claim) error {
+// place writes the claim, and tells the core where the store has put it.
+func (a *acquisition) place(cl *claim, write store.EnqueueOptions) error {
 	c, q := a.client, a.queue
-	passive := cl.Resource.Kind == store.KindLatch
-	opts := store.EnqueueOptions{
-		IfEmpty: a.noWait && cl.Exclusive(),
-		Peek:    !passive && !q.mirroring && (q.shared || !a.noWait && q.crowded()),
-	}
 	var placed store.Placement
 	var sent, doubtful bool
-	c.mu.Unlock()
-	err := a.try(opEnqueue, func(ctx context.Context) (err error) {
+	err := a.try("enqueue", c.claimThrottle, func(ctx context.Context) (err error) {
 		if cl.lease.active.Err() != nil {
 			return store.ErrNoLease
 		}
-		placed, err = cl.lease.remote.Enqueue(ctx, cl.Claim, opts)
+		placed, err = cl.lease.remote.Enqueue(ctx, cl.stored(), write)
 		sent, doubtful = true, doubtful || !answered(err)
 		return err
 	})
+
 	c.mu.Lock()
+	defer c.mu.Unlock()
 	if doubtful {
-		cl.lease.suspects.add(cl.Resource, lateWriteLife)
-	} else if !sent {
-		cl.forget()
+		cl.lease.suspects.Add(cl.Resource, lateWriteLife)
 	}
-
+	keptOut := err == nil && placed.Token == 0
+	if keptOut || !sent {
+		cl.forgetLocked(q.core.Forget)
+	}
 	switch {
+	case keptOut:
+		return errAgain
 	case errors.Is(err, store.ErrNoLease):
-		cl.lease.lose(lossRevoked)
+		cl.lease.loseLocked(lossRevoked)
 		return errAgain
-	case err != nil:
-		return err
-	case cl.state == gone:
-		return errAgain // Its lease was closed meanwhile.
-	case placed.Token == 0:
-		cl.forget()
-		return errAgain
+	case err == nil:
+		q.runLocked(q.core.Placed(cl.Claim, placed))
+		a.behind = a.behind || cl.loss == nil && cl.State() != core.Granted
 	}
-	cl.Key, cl.Token = placed.Key, placed.Token
-	switch {
-	case passive:
-		cl.setState(shown)
-	case placed.First:
-		cl.setState(admitted)
-	default:
-		a.join(cl, placed.Queue)
-	}
-	return nil
+	return err
 }
 
-// join makes a waiter of a claim that may have others ahead of it.
-func (a *acquisition) join(cl *claim, peeked *store.Queue) {
-	q := a.queue
-	cl.setState(waiting)
-	if peeked != nil {
-		read := newReading(*peeked)
-		if read.judge(cl); cl.state != waiting || a.noWait {
-			return
-		}
-	}
-	q.contended()
-	if !q.judge(cl) {
-		q.unseen = append(q.unseen, cl)
-	}
-	if peeked != nil {
-		q.offer(peeked)
-	}
-	if cl.state == waiting {
-		q.follow(cl)
-	}
-}
-
-// await returns nil with the claim admitted and not lost.
-func (a *acquisition) await(cl *claim) error {
+// await waits until the core has decided about the claim, or the wait is over.
+func (a *acquisition) await(cl *claim) (*Hold, error) {
 	until := a.waitEnd
-	if a.noWait && cl.state == waiting {
+	if a.options.NoWait {
 		until = time.Now().Add(verdictPatience)
 	}
-	a.behind = a.behind || cl.state == waiting
-	err := a.block(until, func() bool { return cl.state == admitted || cl.loss != nil || a.noWait && cl.judged })
-	var last *reading
+	var last *core.Reading
+	err := a.wait(cl.decided, until)
 	if errors.Is(err, errWaitOver) {
 		// The watch may be silent because the store is, and that is not a time-out.
-		if last, err = a.readReaped(a.queue, &cl.Claim); err == nil {
-			last.judge(cl)
-			err = a.stopped()
-		}
+		last, err = a.readReaped(a.queue, &cl.Claim.Claim)
 	}
-	switch loss := cl.lost(); {
-	case err != nil:
-		return err
-	case loss != nil:
-		return a.afterLoss(cl)
-	case cl.state == admitted:
+	if err != nil {
+		return nil, err
+	}
+	if hold := a.take(cl, last); hold != nil {
+		return hold, nil
+	}
+	return nil, a.giveUp(cl, last)
+}
+
+// take returns the claim's hold if the core has granted it, perhaps only by the last reading. The lease
+// is checked here, as a grant says nothing of it: the picture behind the grant may be older than the loss.
+func (a *acquisition) take(cl *claim, last *core.Reading) *Hold {
+	c, q := a.client, a.queue
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if last != nil {
+		q.runLocked(q.core.Read(cl.Claim, last))
+	}
+	// Shutdown aborts calls under the mutex, so it either stops this one or waits for its hold.
+	if cl.checkDeadlinesLocked(); cl.State() != core.Granted || cl.loss != nil || a.stopped() != nil {
 		return nil
 	}
-	if err := a.withdrawAndWait(cl); err != nil {
-		return err
+	root := nest.Root(cl.Limit == store.NoLimit)
+	hold := &Hold{client: c, claim: cl, node: &root, owner: a.owner, base: a.user}
+	cl.startHoldingLocked(hold, a.settings.holdLimit())
+	return hold
+}
+
+// giveUp withdraws a claim that did not come to hold, and says what the call does next. A waiter that
+// was lost queues again, unless an operator sent it away.
+func (a *acquisition) giveUp(cl *claim, last *core.Reading) error {
+	loss := cl.withdraw()
+	// A call that times out leaves nothing behind, and the removal's answer tells a forced eviction
+	// from any other disappearance.
+	if loss == nil || loss.Reason == LossRemoved {
+		settled := awaitClosed(a.ctx, cl.settled, time.Now().Add(min(a.timeLeft(), callGrace)))
+		if loss != nil && settled && cl.removal.loss != nil {
+			loss = cl.removal.loss
+		}
 	}
-	if a.noWait {
+	switch err := a.stopped(); {
+	case err != nil:
+		return err
+	case loss != nil && loss.Reason == LossEvicted:
+		return loss
+	case loss != nil, last == nil, a.options.NoWait:
 		return errAgain
 	}
-	return a.busy(last)
-}
-
-// afterLoss has a waiter queue again, unless an operator sent it away.
-func (a *acquisition) afterLoss(cl *claim) error {
-	loss := cl.loss
-	if loss.Reason == LossRemoved {
-		// The removal's answer tells a forced eviction from any other disappearance.
-		if err := a.withdrawAndWait(cl); err != nil {
-			return err
-		}
-		loss = cl.departure.loss
-	}
-	if loss != nil && loss.Reason == LossEvicted {
-		return loss
-	}
-	return errAgain
-}
-
-func (a *acquisition) withdrawAndWait(cl *claim) error {
-	cl.withdraw()
-	cl.awaitSettled(min(a.timeLeft(), callGrace), a.ctx.Done())
-	return a.stopped()
-}
-
-// busy is the time-out error for a queue in this state.
-func (a *acquisition) busy(read *reading) error {
-	if len(read.Claims) == 0 {
-		return fmt.Errorf("%w: another attempt came first", ErrTimeout)
-	}
-	holder := &read.Claims[0]
-	for i := range min(read.holders+1, len(read.Claims)) {
-		if c := &read.Claims[i]; c.Unreadable {
-			return fmt.Errorf("%w: %w, at key %q", ErrTimeout, ErrUnreadable, c.Key)
-		}
-	}
-	a.client.mu.Unlock()
-	defer a.client.mu.Lock()
-	who := a.describeOwner(holder.Lease)
-	if holder.Note != "" {
-		who += fmt.Sprintf(" with note %q", holder.Note)
-	}
-	if read.holders > 1 {
-		who += fmt.Sprintf(" and %d more", read.holders-1)
-	}
-	return fmt.Errorf("%w: held by %s", ErrTimeout, who)
+	return a.timeoutError(last)
 }

@@ -77,7 +77,7 @@ func (h *Hold) Context() context.Context {
 	h.client.mu.Lock()
 	defer h.client.mu.Unlock()
 	if h.main == nil {
-		h.main = h.newBinding(h.base)
+		h.main = h.newBindingLocked(h.base)
 	}
 	return h.main
 }
@@ -100,7 +100,7 @@ func (h *Hold) Bind(parent context.Context) context.Context {
 	mu := &h.client.mu
 	mu.Lock()
 	defer mu.Unlock()
-	b := h.newBinding(parent)
+	b := h.newBindingLocked(parent)
 	if h.endedBy == nil {
 		if h.others == nil {
 			h.others = map[*binding]struct{}{}
@@ -122,22 +122,17 @@ func endedContext(cause error) context.Context {
 	return ctx
 }
 
-// What follows needs client.mu.
-
-func (h *Hold) newBinding(parent context.Context) *binding {
+func (h *Hold) newBindingLocked(parent context.Context) *binding {
 	b := &binding{hold: h, outer: bindingOf(parent)}
 	b.detached = b.outer != nil && b.outer.isCutOff(parent)
 	b.Context, b.cancel = context.WithCancelCause(parent)
-	if h.claim != nil && !h.released {
-		_ = h.claim.lost() // A loss that this finds sets endedBy.
-	}
-	if h.endedBy != nil {
+	if h.checkDeadlinesLocked(); h.endedBy != nil {
 		b.cancel(h.endedBy)
 	}
 	return b
 }
 
-func (h *Hold) endContexts(cause error) {
+func (h *Hold) endContextsLocked(cause error) {
 	if h.endedBy == nil {
 		h.endedBy = cause
 		if h.main != nil {
@@ -148,35 +143,12 @@ func (h *Hold) endContexts(cause error) {
 		}
 		h.others = nil
 	}
-	h.wakeChildren()
+	if h.node != nil {
+		h.node.End()
+	}
 }
 
 // isOn reports whether h is a hold of c on r, released or not.
 func (h *Hold) isOn(c *Client, r store.Resource) bool {
 	return h.client == c && h.claim != nil && h.claim.Resource == r
-}
-
-// innermostClaim returns the claim of the newest live hold of this client that ctx carries.
-func (c *Client) innermostClaim(ctx context.Context) *claim {
-	for b := bindingOf(ctx); b != nil; b = b.outer {
-		if b.hold.liveOn(c) {
-			return b.hold.claim
-		}
-	}
-	return nil
-}
-
-// underWork reports whether ctx is under a live hold that its caller has been given. The goroutine
-// does not matter here: a holder may be waiting for one that takes other locks on its behalf.
-func (c *Client) underWork(ctx context.Context) bool {
-	for b := bindingOf(ctx); b != nil; b = b.outer {
-		if b.hold.liveOn(c) && !b.hold.gathering {
-			return true
-		}
-	}
-	return false
-}
-
-func (h *Hold) liveOn(c *Client) bool {
-	return h.client == c && h.claim != nil && !h.released && h.claim.lost() == nil
 }

@@ -5,113 +5,99 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"time"
 
+	"github.com/coco/coco/sdk/internal/throttle"
 	"github.com/coco/coco/sdk/store"
 )
 
 const (
 	// callGrace is how long past its wait a call may go on talking to the store.
 	callGrace = 4500 * time.Millisecond
+	// lastAttempt is the least time that a call must have left to be worth sending after it was throttled.
+	lastAttempt = 1500 * time.Millisecond
 	// quickRetries ride out a blip, such as a change of leader, even when the wait is over.
 	quickRetries = 2
 )
 
-// The operations that the throttles tell apart.
-const (
-	opGrant   = "grant"
-	opEnqueue = "enqueue"
-)
-
 var (
-	// errWaitOver is how block says that its time is up.
 	errWaitOver  = errors.New("the wait is over")
 	errSlowStore = errors.New("it answered too slowly")
 )
 
-// call is one user's call in progress: its time budget, and the means to wake or end it.
+// call is one user's call in progress: its time budget, and the means to end it. Other goroutines may
+// only abort it.
 type call struct {
 	client *Client
-	ctx    context.Context
+	// user is the caller's context. Its child ctx also ends when the call is aborted or is over.
+	user, ctx context.Context
+	cancel    context.CancelCauseFunc
 	// waitEnd is zero for a call that waits for ever.
 	waitEnd time.Time
+	// under is the newest live hold of this client that the caller's context carries, or zero.
+	under store.ClaimRef
 	// failure is the last store error, if the store has not answered since.
 	failure error
 	// behind says that the call has had to wait for others.
 	behind bool
-
-	// Guarded by client.mu.
-	aborted error
-	attempt *attemptContext
-	wakeUp  chan struct{}
 }
 
+// abortError is the cause of a call's context when the client ended the call, and not the caller.
+type abortError struct{ error }
+
+// begin must be paired with end, unless it fails.
 func (c *Client) begin(ctx context.Context, wait time.Duration) (*call, error) {
 	if ctx == nil {
 		return nil, errNilContext
 	}
-	k := &call{client: c, ctx: ctx}
+	k := &call{client: c, user: ctx}
+	k.ctx, k.cancel = context.WithCancelCause(ctx)
 	if wait <= maxDuration {
 		k.waitEnd = time.Now().Add(wait)
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if !k.allowed() {
-		return nil, ErrClosed
-	}
-	if err := k.stopped(); err != nil {
+	under, err := c.admitLocked(ctx)
+	if err = cmp.Or(err, k.stopped()); err != nil {
+		k.cancel(nil)
 		return nil, err
 	}
-	c.calls[k] = struct{}{}
+	k.under, c.calls[k] = under, struct{}{}
 	return k, nil
 }
 
 func (k *call) end() {
+	k.cancel(nil)
 	k.client.mu.Lock()
 	defer k.client.mu.Unlock()
 	delete(k.client.calls, k)
 }
 
-// once makes a call that is one store operation with no wait.
-func (c *Client) once(ctx context.Context, op string, attempt func(context.Context) error) error {
+// ask makes a call that is one request to the store, with no wait.
+func (c *Client) ask(ctx context.Context, op string, request func(context.Context) error) error {
 	k, err := c.begin(ctx, 0)
 	if err != nil {
 		return err
 	}
 	defer k.end()
-	return k.try(op, attempt)
+	return k.try(op, c.callThrottle, request)
 }
 
-// allowed, abort, wake, stopped and block need client.mu.
-
-func (k *call) allowed() bool {
-	c := k.client
-	return c.phase == open || c.phase == draining && c.underWork(k.ctx)
-}
-
-func (k *call) abort(cause error) {
-	k.aborted = cmp.Or(k.aborted, cause)
-	if k.attempt != nil {
-		k.attempt.cancel()
-	}
-	k.wake()
-}
-
-func (k *call) wake() {
-	select {
-	case k.wakeUp <- struct{}{}:
-	default:
-	}
-}
+func (k *call) abort(cause error) { k.cancel(abortError{cause}) }
 
 // stopped says why the call must return now, if it must.
 func (k *call) stopped() error {
-	if k.aborted != nil || k.ctx.Err() == nil {
-		return k.aborted
+	// The caller's context ends a moment before its children do, so both are asked.
+	if k.ctx.Err() == nil && k.user.Err() == nil {
+		return nil
 	}
-	err := fmt.Errorf("%w: %w", ErrInterrupted, k.ctx.Err())
+	if abort, ok := errors.AsType[abortError](context.Cause(k.ctx)); ok {
+		return abort.error
+	}
+	err := fmt.Errorf("%w: %w", ErrInterrupted, k.user.Err())
 	// The cause is only quoted: if it is an outer hold's loss, this call still never ran.
-	if cause := context.Cause(k.ctx); !errors.Is(err, cause) {
+	if cause := context.Cause(k.user); !errors.Is(err, cause) {
 		err = fmt.Errorf("%w (%s)", err, cause.Error())
 	}
 	switch {
@@ -125,36 +111,37 @@ func (k *call) stopped() error {
 	return err
 }
 
-// block gives up client.mu until done is true, the call stops, or until passes (errWaitOver).
-// Whoever makes done true wakes the call. A zero until never passes.
-func (k *call) block(until time.Time, done func() bool) error {
+// wait blocks until done is closed, the call stops, or until passes (errWaitOver). A zero until never does.
+func (k *call) wait(done <-chan struct{}, until time.Time) error {
+	if !awaitClosed(k.ctx, done, until) {
+		return cmp.Or(k.stopped(), errWaitOver)
+	}
+	return k.stopped()
+}
+
+// awaitClosed reports false if ctx ends or until passes before done is closed. A zero until never does.
+func awaitClosed(ctx context.Context, done <-chan struct{}, until time.Time) bool {
+	if isClosed(done) {
+		return true
+	}
 	var timeUp <-chan time.Time
-	for {
-		if err := k.stopped(); err != nil {
-			return err
-		}
-		if done() {
-			return nil
-		}
-		if !until.IsZero() {
-			left := time.Until(until)
-			if left <= 0 {
-				return errWaitOver
-			}
-			if timeUp == nil {
-				timeUp = time.After(left)
-			}
-		}
-		if k.wakeUp == nil {
-			k.wakeUp = make(chan struct{}, 1)
-		}
-		k.client.mu.Unlock()
-		select {
-		case <-k.wakeUp:
-		case <-k.ctx.Done():
-		case <-timeUp:
-		}
-		k.client.mu.Lock()
+	if !until.IsZero() {
+		timeUp = time.After(time.Until(until))
+	}
+	select {
+	case <-done:
+	case <-ctx.Done():
+	case <-timeUp:
+	}
+	return isClosed(done)
+}
+
+func isClosed(done <-chan struct{}) bool {
+	select {
+	case <-done:
+		return true
+	default:
+		return false
 	}
 }
 
@@ -166,84 +153,75 @@ func (k *call) timeLeft() time.Duration {
 	return time.Until(k.waitEnd) + callGrace
 }
 
-// try repeats a store call until it is answered, for as long as the call may. Its error is the
-// store's answer, or one for the user.
-func (k *call) try(op string, attempt func(context.Context) error) error {
-	limit := k.client.throttles.of(op)
-	for failures := 0; ; failures++ {
-		ctx, err := k.beginAttempt(limit, failures)
-		if err != nil {
+// try repeats a request until the store answers it, for as long as the call may. Its error is the
+// store's answer, or one for the user. The throttle is nil for a request that all calls share.
+func (k *call) try(op string, limit *throttle.Throttle, request func(context.Context) error) error {
+	for failures := range callRetries.Attempts(k.ctx) {
+		if err := k.awaitTurnToSend(limit); err != nil {
 			return err
 		}
-		began := time.Now()
-		err = attempt(ctx)
-		overloaded := k.endAttempt(limit, time.Since(began), err)
+		err := k.send(limit, min(attemptTimeout.After(failures), k.timeLeft()), request)
 		if answered(err) {
 			k.failure = nil
 			return err
 		}
-		if overloaded {
-			k.noteOverload()
-			err = ErrOverloaded
+		if k.stopped() != nil {
+			break
 		}
-		if err := k.failed(op, err, failures); err != nil {
-			return err
+		if k.failure = err; !errors.Is(err, ErrOverloaded) {
+			k.client.report.storeFailed(op, err)
+		}
+		if waitOver := k.timeLeft() <= callGrace; errors.Is(err, store.ErrRefused) || waitOver && failures >= quickRetries {
+			return unavailable(err)
 		}
 	}
+	return k.stopped()
 }
 
-// beginAttempt waits for the throttle, if there is one, and returns the context for one request.
-func (k *call) beginAttempt(limit *throttle, failures int) (context.Context, error) {
+// awaitTurnToSend returns nil once the call may send a request, and has a place in the throttle for it.
+func (k *call) awaitTurnToSend(limit *throttle.Throttle) error {
 	if k.timeLeft() <= 0 {
-		return nil, unavailable(cmp.Or(k.failure, errSlowStore))
+		return unavailable(cmp.Or(k.failure, errSlowStore))
 	}
-	k.client.mu.Lock()
-	defer k.client.mu.Unlock()
-	err := k.stopped()
-	if err == nil && limit != nil {
-		err = limit.enterLocked(k)
+	if err := k.stopped(); err != nil || limit == nil {
+		return err
 	}
-	if err != nil {
-		return nil, err
+	var lastCall time.Time
+	if !k.waitEnd.IsZero() {
+		lastCall = k.waitEnd.Add(callGrace - lastAttempt)
 	}
-	k.attempt = newAttemptContext(k.ctx, min(attemptTimeout(failures), k.timeLeft()))
-	return k.attempt, nil
+	// A call under a hold is urgent, as others may be waiting for that hold.
+	if limit.Enter(k.ctx, lastCall, k.under != store.ClaimRef{}) {
+		err := k.stopped()
+		if err != nil {
+			limit.Leave(0, false, false)
+		}
+		return err
+	}
+	if k.failure = cmp.Or(k.failure, errSlowStore); limit.Overloaded() {
+		k.noteOverload()
+	}
+	return cmp.Or(k.stopped(), unavailable(k.failure))
 }
 
-// endAttempt reports whether the request ran out of time because this client has too many.
-func (k *call) endAttempt(limit *throttle, took time.Duration, err error) (overloaded bool) {
-	late := !answered(err) && errors.Is(k.attempt.Err(), context.DeadlineExceeded)
-	k.attempt.cancel()
+// send makes one request, and gives back the call's place in the throttle.
+func (k *call) send(limit *throttle.Throttle, timeout time.Duration, request func(context.Context) error) error {
 	if limit == nil {
-		return false
+		return within(k.ctx, timeout, request)
 	}
-	k.client.mu.Lock()
-	defer k.client.mu.Unlock()
-	limit.leaveLocked(took, answered(err), late)
-	return late && limit.overloaded()
-}
-
-// failed pauses before the next attempt, or says why there is none.
-func (k *call) failed(op string, err error, failures int) error {
-	mu := &k.client.mu
-	mu.Lock()
-	stopped := k.stopped()
-	mu.Unlock()
-	if stopped != nil {
-		return stopped
-	}
-	if k.failure = err; !errors.Is(err, ErrOverloaded) {
-		k.client.report.storeFailed(op, err)
-	}
-	waitOver := !k.waitEnd.IsZero() && !time.Now().Before(k.waitEnd)
-	if errors.Is(err, store.ErrRefused) || waitOver && failures >= quickRetries {
-		return unavailable(err)
-	}
-	mu.Lock()
-	defer mu.Unlock()
-	err = k.block(time.Now().Add(min(backoff(failures), k.timeLeft())), func() bool { return false })
-	if errors.Is(err, errWaitOver) {
-		return nil
+	began := time.Now()
+	ctx, cancel := context.WithTimeout(k.ctx, timeout)
+	defer cancel()
+	err := request(ctx)
+	late := !answered(err) && errors.Is(ctx.Err(), context.DeadlineExceeded)
+	if limit.Leave(time.Since(began), answered(err), late); late && limit.Overloaded() {
+		k.noteOverload()
+		return ErrOverloaded
 	}
 	return err
+}
+
+func (k *call) noteOverload() {
+	k.failure = ErrOverloaded
+	k.client.report.warnEvery(failureLogInterval, "calls are being turned away", slog.String("error", ErrOverloaded.Error()))
 }

@@ -1,167 +1,148 @@
 package sdk
 
 import (
-	"fmt"
 	"log/slog"
 	"time"
 
+	"github.com/coco/coco/sdk/internal/core"
 	"github.com/coco/coco/sdk/store"
 )
 
-// claimState only ever rises.
-type claimState uint8
+// copyLife is for how many renewal intervals after a claim has gone a second copy of its write may
+// still arrive, as far as audits care.
+const copyLife = 3
 
-const (
-	placing  claimState = iota // its write is in flight
-	shown                      // a latch's waiter, in the queue only to be seen
-	waiting                    // in the queue, behind others as far as is known
-	admitted                   // the rule admits it, and its call has yet to take it
-	held
-	leaving // its removal is in flight
-	gone
-)
+var lossMaxHold = &Loss{LossMaxHold, "it was held for as long as WithMaxHold or WithWatchdog(false) allows"}
 
-// claim is this client's side of a store claim. All its methods need client.mu, unless they
-// say otherwise.
+// claim adds to the core's claim what has to do with callers, contexts and timers.
 type claim struct {
-	store.Claim
-	lease *lease
-	queue *queue
-	// prev and next link the queue's local claims.
-	prev, next *claim
+	*core.Claim
+	lease  *lease
+	queue  *queue
+	caller *call
+	// decided is closed at the claim's first effect, when its caller need wait no longer, and settled at its last.
+	decided, settled chan struct{}
 
-	state claimState
+	// The rest is guarded by client.mu.
 	// loss is final. It makes a waiter queue again or fail, and ends a hold.
 	loss *Loss
-	// caller is the call to wake, until the claim is held or leaving.
-	caller *call
-	// judged says that the rule has been applied to it at least once.
-	judged bool
-
-	root   Hold
+	// root is the hold that the caller took, or nil. Nested are the unreleased holds that re-enter it.
+	root   *Hold
 	nested map[*Hold]struct{}
 	// running says that it counts in client.running.
 	running bool
-	// fenced forbids a local hand-off: a guarded write may be in flight until the claim has gone.
-	fenced  bool
-	holdEnd time.Time
-	// timer runs to holdEnd, and after a loss to the end of the margin.
+	// holdEnd is zero if the hold may last for ever. Timer runs to it, and after a loss to the end of the margin.
+	holdEnd  time.Time
 	timer    *time.Timer
 	observed endings
-
-	departure departure
+	removal  removal
 }
 
-func (cl *claim) client() *Client { return cl.lease.client }
+// stored is the claim as the store knows it.
+func (cl *claim) stored() store.Claim { return cl.Claim.Claim }
 
-func (cl *claim) setState(to claimState) {
-	q := cl.queue
-	q.count(cl.state, -1)
-	q.count(to, 1)
-	if cl.state == waiting && q.turnOf == cl {
-		q.replan()
-	}
-	cl.state = to
-	if cl.caller != nil {
-		cl.caller.wake()
+// heldLocked reports whether the caller has taken its hold, and the claim has not begun to leave.
+func (cl *claim) heldLocked() bool { return cl.root != nil && cl.State() == core.Granted }
+
+func (cl *claim) wakeLocked() {
+	if !isClosed(cl.decided) {
+		close(cl.decided)
 	}
 }
 
-// take turns an admitted claim into a hold.
-func (cl *claim) take(limit time.Duration) {
-	c := cl.client()
-	cl.caller = nil
-	cl.setState(held)
-	cl.running = true
-	c.running++
+func (cl *claim) startHoldingLocked(root *Hold, limit time.Duration) {
+	cl.root, cl.running = root, true
+	cl.lease.client.running++
 	if limit > 0 {
 		cl.holdEnd = time.Now().Add(limit)
-		cl.timer = time.AfterFunc(limit, func() {
-			c.mu.Lock()
-			defer c.mu.Unlock()
-			_ = cl.lost()
-		})
+		cl.setTimerLocked(limit, cl.checkDeadlinesLocked)
 	}
 }
 
-// lost checks the deadlines against the clock, and returns the loss if there is one.
-func (cl *claim) lost() *Loss {
-	cl.lease.live()
-	if cl.state == held && cl.loss == nil && !cl.holdEnd.IsZero() && !time.Now().Before(cl.holdEnd) {
-		cl.lose(&Loss{LossMaxHold, "it was held for as long as WithMaxHold or WithWatchdog(false) allows"})
-	}
-	return cl.loss
+func (cl *claim) setTimerLocked(after time.Duration, doLocked func()) {
+	cl.stopTimerLocked()
+	cl.timer = time.AfterFunc(after, func() {
+		cl.lease.client.mu.Lock()
+		defer cl.lease.client.mu.Unlock()
+		doLocked()
+	})
 }
 
-func (cl *claim) lose(loss *Loss) {
-	if cl.loss != nil || cl.state >= leaving {
-		return
-	}
-	cl.loss = loss
-	if cl.state != held {
-		cl.caller.wake()
-		return
-	}
-	c := cl.client()
-	cause := &opError{"hold", &cl.Resource, loss}
-	cl.endContexts(cause)
-	cl.stopTimer()
-	// The claim keeps others out for the margin, while the work stops. A lost lease does the
-	// same for all its claims at once.
-	if cl.lease.loss == nil {
-		cl.timer = time.AfterFunc(cl.lease.terms.margin(), func() {
-			c.mu.Lock()
-			defer c.mu.Unlock()
-			if cl.state == held && !cl.lease.abandoned {
-				cl.stopRunning()
-				cl.withdraw()
-			}
-		})
-	}
-	observed := cl.observed
-	cl.observed = nil
-	c.report.surely(func() { cl.reportLoss(observed, cause) })
-}
-
-// reportLoss is called without client.mu.
-func (cl *claim) reportLoss(observed endings, cause error) {
-	report := &cl.client().report
-	report.warn("hold lost", slog.String("kind", string(cl.Resource.Kind)),
-		slog.String("name", cl.Resource.Name), slog.String("error", fmt.Sprint(cause)))
-	report.ended(observed, cause)
-}
-
-func (cl *claim) endContexts(cause error) {
-	cl.root.endContexts(cause)
-	for h := range cl.nested {
-		h.endContexts(cause)
-	}
-}
-
-func (cl *claim) stopTimer() {
+func (cl *claim) stopTimerLocked() {
 	if cl.timer != nil {
 		cl.timer.Stop()
 	}
 }
 
-// stopRunning stops Shutdown and Close from waiting for this claim.
-func (cl *claim) stopRunning() {
-	if c := cl.client(); cl.running {
-		cl.running = false
-		c.running--
-		c.progressed()
+// checkDeadlinesLocked loses the claim if the clock has passed its lease's deadline or its own. Timers
+// do the same, but they are late in a process that was frozen, so call this before relying on loss being nil.
+func (cl *claim) checkDeadlinesLocked() {
+	cl.lease.checkDeadlineLocked()
+	if !cl.holdEnd.IsZero() && !time.Now().Before(cl.holdEnd) {
+		cl.loseLocked(lossMaxHold)
 	}
 }
 
-// forget drops a claim that is not in the store, or that the store will drop by itself.
-func (cl *claim) forget() {
-	if cl.state == gone {
+func (cl *claim) loseLocked(loss *Loss) {
+	if cl.loss == nil && cl.State() < core.Leaving {
+		cl.loss = loss
+		cl.queue.runLocked(cl.queue.core.Lose(cl.Claim))
+	}
+}
+
+// tellHolderLocked ends the contexts of a lost claim's holds, if it has any.
+func (cl *claim) tellHolderLocked() {
+	if cl.root == nil {
 		return
 	}
-	cl.setState(gone)
-	cl.stopTimer()
-	delete(cl.lease.claims, cl.ID)
-	cl.lease.suspects.add(cl.Resource, copyLife*cl.lease.terms.interval)
-	cl.queue.unlink(cl)
-	cl.client().progressed()
+	cause := &opError{"hold", &cl.Resource, cl.loss}
+	cl.endContextsLocked(cause)
+	// The claim keeps others out for the margin, while the work stops. A lost lease does the
+	// same for all its claims at once.
+	if cl.lease.loss == nil {
+		cl.setTimerLocked(cl.lease.terms.Margin(), func() {
+			if cl.heldLocked() && !cl.lease.abandoned {
+				cl.stopRunningLocked()
+				cl.queue.runLocked(cl.queue.core.Leave(cl.Claim))
+			}
+		})
+	}
+	observed := cl.observed
+	cl.observed = nil
+	cl.lease.client.report.surely(func() { cl.reportLoss(observed, cause) })
+}
+
+func (cl *claim) reportLoss(observed endings, cause error) {
+	report := &cl.lease.client.report
+	report.warn("hold lost", slog.String("kind", string(cl.Resource.Kind)),
+		slog.String("name", cl.Resource.Name), slog.String("error", cause.Error()))
+	report.ended(observed, cause)
+}
+
+func (cl *claim) endContextsLocked(cause error) {
+	cl.root.endContextsLocked(cause)
+	for h := range cl.nested {
+		h.endContextsLocked(cause)
+	}
+}
+
+// stopRunningLocked stops Shutdown and Close from waiting for this claim.
+func (cl *claim) stopRunningLocked() {
+	if c := cl.lease.client; cl.running {
+		cl.running = false
+		c.running--
+		c.progressedLocked()
+	}
+}
+
+// forgetLocked ends the client's business with the claim. The event is the core's Removed if the store has
+// said that the claim is gone, and its Forget otherwise.
+func (cl *claim) forgetLocked(event func(*core.Claim) []core.Effect) {
+	if l := cl.lease; cl.State() != core.Gone {
+		cl.stopTimerLocked()
+		delete(l.claims, cl.ID)
+		l.suspects.Add(cl.Resource, copyLife*l.terms.Interval)
+		cl.queue.runLocked(event(cl.Claim))
+		l.client.progressedLocked()
+	}
 }

@@ -8,46 +8,48 @@ import (
 	"sync"
 	"time"
 
+	"github.com/coco/coco/sdk/internal/leasing"
+	"github.com/coco/coco/sdk/internal/throttle"
 	"github.com/coco/coco/sdk/store"
 )
 
 // Client is a process's connection to its locks. It is safe for concurrent use.
 type Client struct {
-	store    store.Store
+	store backend
+	// settings are the defaults of the client's handles.
 	settings *settings
-	// maxLease is the longest that the store grants.
-	maxLease time.Duration
 	owner    store.Owner
 	report   reporter
 	owners   ownerCache
+	latches  latchWatches
+	tasks    tasks
+	// Stores batch new claims, and so take far more of them at once than of other calls.
+	claimThrottle, callThrottle *throttle.Throttle
 
-	// life is the parent of all background work. It ends last of all in Close.
-	life    context.Context
-	endLife context.CancelFunc
-	// serving ends as soon as Shutdown or Close is called.
-	serving    context.Context
-	endServing context.CancelFunc
-	// stopped is closed when leases must end without delay, and closed when Close is done.
-	stopped, closed chan struct{}
+	// Each of these contexts is the parent of the next. Serving ends as soon as Shutdown or Close is
+	// called, renewing when Close gives up the leases, and life, with all background work, last of all.
+	life, renewing, serving          context.Context
+	endLife, endRenewing, endServing context.CancelFunc
+	// closed is closed when Close is done.
+	closed chan struct{}
 
-	// mu guards what follows, and the state of every call, lease, queue, claim and hold of the
-	// client. It is never held across a call to the store, an observer or a logger.
-	mu        sync.Mutex
-	phase     phase
-	calls     map[*call]struct{}
-	current   map[leaseTerms]*lease    // where new claims go
-	leases    map[store.LeaseID]*lease // granted and not yet closed
-	queues    map[store.Resource]*queue
-	latches   map[latchKey]*latchWatch
-	reaper    reaper
-	throttles throttles
+	// mu guards what follows, and the state of every lease, queue, claim and hold of the client. It is
+	// never held while waiting, or across a call to the store, an observer or a logger. A function whose
+	// name ends in Locked needs it, and never gives it up.
+	mu      sync.Mutex
+	phase   phase
+	calls   map[*call]struct{}
+	current map[leasing.Terms]*lease // where new claims go
+	leases  map[store.LeaseID]*lease // granted and not yet closed
+	queues  map[store.Resource]*queue
+	claims  map[store.ClaimRef]*claim // not yet settled
+	patrol  patrol
 	// running counts the claims that are held and whose Release has not returned.
 	running int
-	tasks   int
 	// grantFailures counts the grants that have failed in a row, and grantErr is the last one's error.
 	grantFailures int
 	grantErr      error
-	// progress is closed when one of the counts falls. It is nil unless someone waits for that.
+	// progress is closed when a hold, a claim or a lease ends. It is nil unless someone waits for that.
 	progress chan struct{}
 }
 
@@ -60,27 +62,26 @@ func New(s store.Store, opts ...Option) (*Client, error) {
 	host, _ := os.Hostname() // Without one, the pid and the program still tell owners apart.
 	program, _ := os.Executable()
 	c := &Client{
-		store:    s,
+		store:    newBackend(s),
 		settings: set,
-		maxLease: maxDuration,
 		owner: store.Owner{
 			Name: cmp.Or(set.owner, host, "unknown"), Host: host, PID: os.Getpid(), Program: filepath.Base(program),
 		},
-		report:  reporter{logger: set.logger, observers: set.observers},
-		stopped: make(chan struct{}),
-		closed:  make(chan struct{}),
-		calls:   map[*call]struct{}{},
-		current: map[leaseTerms]*lease{},
-		leases:  map[store.LeaseID]*lease{},
-		queues:  map[store.Resource]*queue{},
-		latches: map[latchKey]*latchWatch{},
+		claimThrottle: throttle.New(1024, 16384),
+		callThrottle:  throttle.New(128, 2048),
+		latches:       latchWatches{byKey: map[latchKey]*latchWatch{}},
+		closed:        make(chan struct{}),
+		calls:         map[*call]struct{}{},
+		current:       map[leasing.Terms]*lease{},
+		leases:        map[store.LeaseID]*lease{},
+		queues:        map[store.Resource]*queue{},
+		claims:        map[store.ClaimRef]*claim{},
 	}
-	if limiter, limited := s.(store.LeaseLimiter); limited {
-		c.maxLease = limiter.MaxLease()
-	}
-	c.throttles.init()
+	c.report = reporter{logger: set.logger, observers: set.observers, tasks: &c.tasks, loggedAt: map[string]time.Time{}}
 	c.life, c.endLife = context.WithCancel(context.Background())
-	c.serving, c.endServing = context.WithCancel(c.life)
+	c.renewing, c.endRenewing = context.WithCancel(c.life)
+	c.serving, c.endServing = context.WithCancel(c.renewing)
+	c.patrol = newPatrol(c)
 	return c, nil
 }
 
@@ -89,50 +90,8 @@ func (c *Client) Ping(ctx context.Context) error {
 	if c.isZero() {
 		return &opError{"ping", label("the store"), errNilClient}
 	}
-	if err := c.once(ctx, "ping", c.store.Ping); err != nil {
+	if err := c.ask(ctx, "ping", c.store.Ping); err != nil {
 		return &opError{"ping", label("the store"), err}
 	}
 	return nil
-}
-
-// spawn runs a task that Close waits for. The caller holds mu.
-func (c *Client) spawn(task func()) {
-	c.tasks++
-	go func() {
-		task()
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		c.tasks--
-		c.progressed()
-	}()
-}
-
-// progressed wakes waitFor. The caller holds mu.
-func (c *Client) progressed() {
-	if c.progress != nil {
-		close(c.progress)
-		c.progress = nil
-	}
-}
-
-// waitFor blocks until done, which runs under mu, is true, and reports false if ctx ends first.
-func (c *Client) waitFor(ctx context.Context, done func() bool) bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for !done() {
-		if ctx.Err() != nil {
-			return false
-		}
-		if c.progress == nil {
-			c.progress = make(chan struct{})
-		}
-		progress := c.progress
-		c.mu.Unlock()
-		select {
-		case <-progress:
-		case <-ctx.Done():
-		}
-		c.mu.Lock()
-	}
-	return true
 }

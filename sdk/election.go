@@ -7,15 +7,15 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/coco/coco/internal/retry"
 	"github.com/coco/coco/sdk/store"
 )
 
-// Run's pause doubles while attempts end quickly, so that a function which fails at once, or a
-// store which refuses, does not make it spin.
-const (
-	firstElectionPause   = 100 * time.Millisecond
-	longestElectionPause = 5 * time.Second
-)
+// electionRetries lengthen Run's pause while attempts end quickly, so that a function which fails at
+// once, or a store which refuses, does not make it spin.
+var electionRetries = retry.Policy{
+	Pause: retry.Backoff{First: 100 * time.Millisecond, Longest: 5 * time.Second}, Exact: true, HealthyAfter: 5 * time.Second,
+}
 
 // Election chooses one leader at a time, in the order the candidates came.
 type Election struct{ handle handle }
@@ -30,6 +30,7 @@ type Leader struct {
 
 // Election returns the election of this name.
 func (c *Client) Election(name string, opts ...Option) *Election {
+	// Observers read the store, so a term may begin only when the store shows it: there is no local hand-off.
 	return &Election{c.newHandle(store.KindElection, name, onElection, waitingForever(opts))}
 }
 
@@ -61,8 +62,7 @@ func (e *Election) Run(ctx context.Context, value string, fn func(context.Contex
 	}
 	ctx, stop := h.client.untilShutdown(ctx)
 	defer stop()
-	for pause := firstElectionPause; ; pause = min(2*pause, longestElectionPause) {
-		began := time.Now()
+	for range electionRetries.Attempts(ctx) {
 		ran, err := h.do(ctx, h.wait(), fn)
 		switch {
 		case ctx.Err() != nil, !ran && errors.Is(err, ErrClosed):
@@ -74,13 +74,8 @@ func (e *Election) Run(ctx context.Context, value string, fn func(context.Contex
 			h.client.report.warn("a term ended with an error; standing again",
 				slog.String("name", h.resource.Name), slog.String("error", err.Error()))
 		}
-		if time.Since(began) > longestElectionPause {
-			pause = firstElectionPause
-		}
-		if !sleep(ctx, pause) {
-			return nil
-		}
 	}
+	return nil
 }
 
 // candidate returns the handle of a candidate that announces value.
@@ -100,7 +95,7 @@ func (e *Election) Leader(ctx context.Context) (Leader, bool, error) {
 	var q store.Queue
 	err := h.check(ctx)
 	if err == nil {
-		err = h.client.once(ctx, "read", func(ctx context.Context) (err error) {
+		err = h.client.ask(ctx, "read", func(ctx context.Context) (err error) {
 			q, err = h.client.store.Queue(ctx, h.resource)
 			return err
 		})
@@ -116,7 +111,7 @@ func (e *Election) Leader(ctx context.Context) (Leader, bool, error) {
 }
 
 func leaderOf(first *store.Claim) Leader {
-	if first.Unreadable {
+	if first == nil || first.Unreadable {
 		return Leader{}
 	}
 	return Leader{Value: first.Value, Token: first.Token}

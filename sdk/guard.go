@@ -4,8 +4,6 @@ import (
 	"context"
 	"fmt"
 	"reflect"
-
-	"github.com/coco/coco/sdk/store"
 )
 
 // Guard returns fn wrapped in [Lock.Do], on the lock that key names for each argument.
@@ -17,7 +15,7 @@ func Guard[In, Out any](c *Client, key func(In) string,
 	fn func(context.Context, In) (Out, error), opts ...Option,
 ) func(context.Context, In) (Out, error) {
 	// Any valid name will do: each call puts in its own.
-	template := c.newHandle(store.KindLock, "-", onLock, opts)
+	template := c.Lock("-", opts...).handle
 	unusable := template.invalid
 	switch out := reflect.TypeFor[Out](); {
 	case key == nil || fn == nil:

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/coco/coco/sdk/internal/core"
 	"github.com/coco/coco/sdk/store"
 )
 
@@ -18,6 +19,8 @@ type handle struct {
 	weight, limit int
 	value         string
 	settings      *settings
+	// handOff is [core.Options.HandOff]. A primitive sets it only if it can say why that is safe.
+	handOff bool
 	// names is set for a multi-lock, which claims each of them in place of resource.Name.
 	names nameList
 	// invalid is what is wrong with the handle. Every call returns it.
@@ -60,6 +63,25 @@ func (h *handle) check(ctx context.Context) error {
 // wait is how long a call waits if it has no wait of its own.
 func (h *handle) wait() time.Duration { return orZero(h.settings).wait }
 
+func (h *handle) tryDo(ctx context.Context, wait time.Duration, fn func(context.Context) error) (ran bool, err error) {
+	ran, err = h.do(ctx, wait, fn)
+	if busy := !ran && errors.Is(err, ErrTimeout) && !errors.Is(err, ErrInterrupted) && !errors.Is(err, ErrUnreadable); busy {
+		return false, nil
+	}
+	return ran, err
+}
+
+func (h *handle) do(ctx context.Context, wait time.Duration, fn func(context.Context) error) (ran bool, err error) {
+	if fn == nil {
+		return false, h.fail("acquire", cmp.Or(h.invalid, errNilFunction))
+	}
+	hold, err := h.acquire(ctx, wait)
+	if err != nil {
+		return false, err
+	}
+	return true, hold.run(fn)
+}
+
 func (h *handle) acquire(ctx context.Context, wait time.Duration) (*Hold, error) {
 	if err := cmp.Or(h.check(ctx), argument("wait", checkWait(wait))); err != nil {
 		return nil, h.fail("acquire", err)
@@ -92,55 +114,29 @@ func (h *handle) acquireWithin(ctx context.Context, wait time.Duration, caller g
 	return hold, err
 }
 
+// enter re-enters a hold of the caller's, or else queues in the store.
 func (h *handle) enter(ctx context.Context, wait time.Duration, caller goroutineID) (*Hold, error) {
-	c := h.client
-	k, err := c.begin(ctx, wait)
-	if err == nil {
-		defer k.end()
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	read := h.limit == store.NoLimit
-	var behindOwnHold bool
-	for h.resource.Kind == store.KindLock {
-		var parent *Hold
-		if parent, behindOwnHold = c.holdToReenter(ctx, h.resource, caller); parent == nil {
-			break
-		}
-		// A loss comes before err, which would only say that it has ended ctx.
-		if loss := parent.claim.lost(); loss != nil {
-			return nil, loss
-		}
-		if err != nil {
-			break
-		}
-		if hold, err := k.reenter(parent, read, caller); !errors.Is(err, errAgain) {
-			return hold, err
-		}
-	}
+	k, err := h.client.begin(ctx, wait)
 	if err != nil {
-		return nil, err
+		return nil, h.client.lossOr(ctx, h.resource, caller, err)
 	}
-
-	a := acquisition{call: k, queue: c.useQueue(h.resource), settings: h.settings, noWait: wait <= 0}
-	defer a.queue.release()
-	a.wanted = store.Claim{Resource: h.resource, Weight: h.weight, Limit: h.limit, Note: h.settings.note, Value: h.value}
-	var cl *claim
+	defer k.end()
+	hold, behindOwnHold, err := k.reenter(h.resource, h.limit == store.NoLimit, caller)
+	if hold != nil || err != nil {
+		return hold, err
+	}
+	a := acquisition{
+		call: k, settings: h.settings, owner: caller,
+		wanted:  store.Claim{Resource: h.resource, Weight: h.weight, Limit: h.limit, Note: h.settings.note, Value: h.value},
+		options: core.Options{NoWait: wait <= 0, HandOff: h.handOff},
+	}
 	if behindOwnHold {
 		// This is background work as far as we know. Saying that its holder waits for it would
 		// show operators a deadlock where there is none.
-		cl, err = a.runBehindOwnHold(caller)
-	} else {
-		if under := c.innermostClaim(ctx); under != nil {
-			a.wanted.Under = under.Ref()
-		}
-		cl, err = a.run()
+		return a.runBehindOwnHold()
 	}
-	if err != nil {
-		return nil, err
-	}
-	cl.root = Hold{client: c, claim: cl, owner: caller, read: read, base: ctx}
-	return &cl.root, nil
+	a.wanted.Under = k.under
+	return a.run()
 }
 
 // observe tells the observers of a new hold, which may be lost while they are being told.
@@ -149,7 +145,7 @@ func (h *Hold) observe() {
 	ctx, observed := c.report.holdStarted(h.base, cl.Resource, cl.Token)
 	c.mu.Lock()
 	h.base = ctx
-	lost := h.err("hold")
+	lost := h.errLocked("hold")
 	if lost == nil {
 		cl.observed = observed
 	}
@@ -157,25 +153,6 @@ func (h *Hold) observe() {
 	if lost != nil {
 		c.report.ended(observed, lost)
 	}
-}
-
-func (h *handle) do(ctx context.Context, wait time.Duration, fn func(context.Context) error) (ran bool, err error) {
-	if fn == nil {
-		return false, h.fail("acquire", cmp.Or(h.invalid, errNilFunction))
-	}
-	hold, err := h.acquire(ctx, wait)
-	if err != nil {
-		return false, err
-	}
-	return true, hold.run(fn)
-}
-
-func (h *handle) tryDo(ctx context.Context, wait time.Duration, fn func(context.Context) error) (ran bool, err error) {
-	ran, err = h.do(ctx, wait, fn)
-	if busy := !ran && errors.Is(err, ErrTimeout) && !errors.Is(err, ErrInterrupted) && !errors.Is(err, ErrUnreadable); busy {
-		return false, nil
-	}
-	return ran, err
 }
 
 func (h *handle) holdFrom(ctx context.Context) (*Hold, bool) {

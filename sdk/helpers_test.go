@@ -12,6 +12,7 @@ import (
 
 	_ "github.com/coco/coco/internal/testenv/onethread"
 	"github.com/coco/coco/memstore"
+	"github.com/coco/coco/sdk"
 	"github.com/coco/coco/sdk/internal/rig"
 	"github.com/coco/coco/sdk/store"
 	"github.com/coco/coco/sdk/store/storetest"
@@ -25,9 +26,11 @@ const (
 )
 
 var (
-	job     = rig.Lock("job")
-	errWork = errors.New("the work failed")
-	quiet   = memstore.WithLogger(slog.New(slog.DiscardHandler))
+	job = rig.Lock("job")
+	// meansToPoll is the default interval, given so that a store which has to be polled is not logged.
+	meansToPoll = sdk.WithPollInterval(50 * time.Millisecond)
+	errWork     = errors.New("the work failed")
+	quiet       = memstore.WithLogger(slog.New(slog.DiscardHandler))
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }

@@ -1,19 +1,14 @@
 package sdk
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
 	"time"
 
+	"github.com/coco/coco/sdk/internal/nest"
 	"github.com/coco/coco/sdk/store"
 )
-
-// releaseTime bounds Release, with room to spare under the 5 s that it promises.
-const releaseTime = 4500 * time.Millisecond
-
-var errEarlierRelease = errors.New("an earlier release of this client has not been confirmed")
 
 // Hold is one successful acquisition. It is safe for concurrent use, and must be released.
 type Hold struct {
@@ -21,24 +16,20 @@ type Hold struct {
 	// claim is shared by a whole nest. A multi-lock's hold has none, and has parts instead.
 	claim *claim
 	parts []*Hold
-	// parent is the hold that this one re-entered.
+	// node is its place in the nest, and parent the hold that it re-entered, if any.
+	node   *nest.Node
 	parent *Hold
 	// owner is the goroutine that acquired a lock's hold, and so may re-enter it.
 	owner goroutineID
-	read  bool
-	// base is the parent of Context.
-	base context.Context
 
-	// Guarded by client.mu.
+	// The rest is guarded by client.mu.
+	// base is the parent of Context.
+	base     context.Context
 	released bool
 	// gathering marks a part of a multi-lock that is still waiting for its other names.
 	gathering bool
 	// lossAtRelease is the loss that Release found.
 	lossAtRelease *Loss
-	// children counts the holds that re-entered this one and are not done, with all under them.
-	children int
-	// gate orders those who re-enter under this hold. Read holds share their parent's.
-	gate *gate
 	// endedBy is the cause of the hold's contexts, once they have ended.
 	endedBy error
 	main    *binding
@@ -69,16 +60,27 @@ func (h *Hold) Err() error {
 	}
 	h.client.mu.Lock()
 	defer h.client.mu.Unlock()
-	return h.err("hold")
+	h.checkDeadlinesLocked()
+	return h.errLocked("hold")
 }
 
-func (h *Hold) err(op string) error {
+// checkDeadlinesLocked loses the hold, or its parts, if the clock has passed a deadline.
+func (h *Hold) checkDeadlinesLocked() {
+	if h.claim != nil && !h.released {
+		h.claim.checkDeadlinesLocked()
+	}
+	for _, part := range h.parts {
+		part.checkDeadlinesLocked()
+	}
+}
+
+func (h *Hold) errLocked(op string) error {
 	if h.claim == nil {
-		return h.partsErr(op)
+		return h.partsErrLocked(op)
 	}
 	loss := h.lossAtRelease
 	if !h.released {
-		loss = h.claim.lost()
+		loss = h.claim.loss
 	}
 	switch {
 	case loss != nil:
@@ -105,7 +107,7 @@ func (h *Hold) Deadline() time.Time {
 	}
 	var deadlines []time.Time
 	for _, part := range parts {
-		deadlines = append(deadlines, part.claim.lease.deadline)
+		deadlines = append(deadlines, part.claim.lease.watchdog.Deadline())
 		if end := part.claim.holdEnd; !end.IsZero() {
 			deadlines = append(deadlines, end)
 		}
@@ -125,84 +127,12 @@ func (h *Hold) FenceClaim() (store.Claim, error) {
 	if h.claim == nil {
 		return store.Claim{}, &opError{"fence", h.names(), invalid("fence each name, with the hold that HoldFrom finds for it")}
 	}
-	if err := h.err("fence"); err != nil {
+	h.checkDeadlinesLocked()
+	if err := h.errLocked("fence"); err != nil {
 		return store.Claim{}, err
 	}
-	h.claim.fenced = true
-	return h.claim.Claim, nil
-}
-
-// Release ends the hold and its contexts. Any goroutine may call it, and it takes 5 s at most.
-//
-// Once it has returned nil, anyone's next attempt sees the release. It returns [ErrLost] if the
-// hold was lost, [ErrReleased] if it was called before, and [ErrUnavailable] if the store did
-// not confirm; then the client keeps trying by itself.
-func (h *Hold) Release() error {
-	if h.isZero() {
-		return errNilHold
-	}
-	if h.claim == nil {
-		return h.releaseParts()
-	}
-	c, cl := h.client, h.claim
-	c.mu.Lock()
-	if h.released {
-		c.mu.Unlock()
-		return &opError{"release", &cl.Resource, ErrReleased}
-	}
-	h.lossAtRelease = cl.lost()
-	h.released = true
-	h.endContexts(ErrReleased)
-	var err error
-	var observed endings
-	if h.leaveNest() && cl.state == held {
-		observed, cl.observed = cl.observed, nil
-		err = cl.release()
-		cl.stopRunning()
-	}
-	foundByRemoval := h.lossAtRelease == nil && cl.departure.loss != nil
-	if foundByRemoval {
-		h.lossAtRelease = cl.departure.loss
-	}
-	if h.lossAtRelease != nil {
-		err = h.lossAtRelease
-	}
-	c.mu.Unlock()
-
-	if err != nil {
-		err = &opError{"release", &cl.Resource, err}
-	}
-	if foundByRemoval {
-		cl.reportLoss(observed, err)
-	} else {
-		c.report.ended(observed, nil)
-	}
-	return err
-}
-
-// release takes a held claim out of the store, and gives up client.mu meanwhile.
-func (cl *claim) release() error {
-	c := cl.client()
-	began := time.Now()
-	cl.leave()
-	c.mu.Unlock()
-	ctx := newAttemptContext(context.Background(), attemptTimeout(0))
-	err := cl.remove(ctx, false)
-	ctx.cancel()
-	if err != nil {
-		c.report.later(func() { c.report.storeFailed("remove", err) })
-	}
-	c.mu.Lock()
-	if err != nil {
-		cl.keepRemoving(true)
-	}
-	if cl.loss != nil {
-		return nil //nolint:nilerr // The caller hears of the loss, and need not wait to hear more.
-	}
-	if settled := cl.awaitSettled(releaseTime-time.Since(began), nil); !settled || cl.departure.failure != nil {
-		return unavailable(cmp.Or(cl.departure.failure, errEarlierRelease))
-	}
-	return nil
+	h.claim.queue.core.Fence(h.claim.Claim)
+	return h.claim.stored(), nil
 }
 
 // run calls fn under the hold and releases it, however fn ends.

@@ -177,7 +177,8 @@ func uncontendedCycles(tb testing.TB) map[string]func() {
 }
 
 func TestAnUncontendedCycleAllocatesLittle(t *testing.T) {
-	const most = 20
+	// A third of these are the contexts that time the two requests to the store.
+	const most = 36
 	for name, cycle := range uncontendedCycles(t) {
 		if got := testing.AllocsPerRun(200, cycle); got > most {
 			t.Errorf("a cycle of %s makes %v allocations, want at most %d", name, got, most)

@@ -32,7 +32,7 @@ func (c *Client) Latch(ctx context.Context, name string, count int, ttl time.Dur
 		return c.store.CreateLatch(ctx, name, count, ttl)
 	})
 	// This is most likely an earlier run's latch, which may open before this run's events have come.
-	if err == nil && l.stored.Count != count && c.report.due("latch count") {
+	if err == nil && l.stored.Count != count && c.report.takeTurn("latch count", failureLogInterval) {
 		c.report.warn("joined a latch that was created with another count; does its name lack a run id?",
 			slog.String("name", name), slog.Int("count", l.stored.Count), slog.Int("wanted", count))
 	}
@@ -66,7 +66,7 @@ func (c *Client) openLatch(ctx context.Context, op, name string, problem error, 
 
 // ask makes one store call that returns the latch's state.
 func (l *Latch) ask(ctx context.Context, op latchOp) (state store.Latch, err error) {
-	err = l.handle.client.once(ctx, "latch", func(ctx context.Context) (err error) {
+	err = l.handle.client.ask(ctx, "latch", func(ctx context.Context) (err error) {
 		state, err = op(ctx)
 		return err
 	})
@@ -165,7 +165,7 @@ func (l *Latch) Delete(ctx context.Context) error {
 		return errNilLatch
 	}
 	c := l.handle.client
-	if err := c.once(ctx, "latch", func(ctx context.Context) error { return c.store.DeleteLatch(ctx, l.stored) }); err != nil {
+	if err := c.ask(ctx, "latch", func(ctx context.Context) error { return c.store.DeleteLatch(ctx, l.stored) }); err != nil {
 		return l.handle.fail("delete", err)
 	}
 	return nil

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/coco/coco/sdk/store"
@@ -49,7 +50,7 @@ func (l *Latch) await(ctx context.Context, wait time.Duration) error {
 	}
 	// The watch may have been silent because the store is, and that is not a time-out.
 	var state store.Latch
-	err = k.try("latch", func(ctx context.Context) (err error) {
+	err = k.try("latch", k.client.callThrottle, func(ctx context.Context) (err error) {
 		state, err = l.read(ctx)
 		return err
 	})
@@ -65,39 +66,29 @@ type latchKey struct {
 	id   store.LatchID
 }
 
-// latchWatch follows one latch for all its waiters in this client. It is guarded by client.mu.
+// latchWatches has one watch for each latch that this client's calls wait for.
+type latchWatches struct {
+	mu    sync.Mutex
+	byKey map[latchKey]*latchWatch
+}
+
 type latchWatch struct {
-	waiters map[*call]struct{}
+	// waiters is guarded by latchWatches.mu.
+	waiters int
 	stop    context.CancelFunc
-	// closed says that the latch has been seen above zero.
-	closed bool
-	// over says that outcome is final. A nil outcome is zero.
-	over    bool
-	outcome error
+	// seen is closed at the first news of the latch, and over once outcome is final. A nil outcome is zero.
+	seen, over chan struct{}
+	outcome    error
 }
 
 func (l *Latch) watch(k *call) error {
-	c, key := k.client, latchKey{l.stored.Name, l.stored.ID}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	w := c.latches[key]
-	if w == nil {
-		w = l.startWatch()
-		c.latches[key] = w
-	}
-	w.waiters[k] = struct{}{}
-	defer func() {
-		if delete(w.waiters, k); len(w.waiters) == 0 {
-			w.stop()
-			delete(c.latches, key)
-		}
-	}()
-
-	err := k.block(k.waitEnd, func() bool { return w.closed || w.over })
-	if err == nil && !w.over {
+	w, leave := l.joinWatch()
+	defer leave()
+	err := k.wait(w.seen, k.waitEnd)
+	if err == nil && !isClosed(w.over) {
 		k.behind = true
-		defer l.showWaiter(k)()
-		err = k.block(k.waitEnd, func() bool { return w.over })
+		l.showWaiter(k)
+		err = k.wait(w.over, k.waitEnd)
 	}
 	if err != nil {
 		return err
@@ -105,25 +96,40 @@ func (l *Latch) watch(k *call) error {
 	return l.note(store.Latch{}, w.outcome)
 }
 
+func (l *Latch) joinWatch() (_ *latchWatch, leave func()) {
+	all, key := &l.handle.client.latches, latchKey{l.stored.Name, l.stored.ID}
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	if all.byKey[key] == nil {
+		all.byKey[key] = l.startWatch()
+	}
+	w := all.byKey[key]
+	w.waiters++
+	return w, func() {
+		all.mu.Lock()
+		defer all.mu.Unlock()
+		if w.waiters--; w.waiters == 0 {
+			w.stop()
+			delete(all.byKey, key)
+		}
+	}
+}
+
 func (l *Latch) startWatch() *latchWatch {
 	c := l.handle.client
 	ctx, stop := context.WithCancel(c.life)
-	w := &latchWatch{waiters: map[*call]struct{}{}, stop: stop}
+	w := &latchWatch{stop: stop, seen: make(chan struct{}), over: make(chan struct{})}
+	markSeen := sync.OnceFunc(func() { close(w.seen) })
 	tell := func(over bool, outcome error) {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		if w.over || w.closed && !over {
-			return
+		if over && !isClosed(w.over) {
+			w.outcome = outcome
+			close(w.over)
 		}
-		w.closed, w.over, w.outcome = true, over, outcome
-		for k := range w.waiters {
-			k.wake()
-		}
+		markSeen()
 	}
-	notifier, _ := c.notifier(c.settings.pollInterval)
-	c.spawn(func() {
+	c.tasks.spawn(func() {
 		err := c.keepWatching(ctx, func(ctx context.Context) error {
-			return notifier.WatchLatch(ctx, l.stored, func(state store.Latch) {
+			return c.watcherFor(c.settings).WatchLatch(ctx, l.stored, func(state store.Latch) {
 				tell(state.Remaining == 0 || state.Failed, failureOf(state))
 			})
 		})
@@ -136,18 +142,12 @@ func (l *Latch) startWatch() *latchWatch {
 	return w
 }
 
-// showWaiter keeps a claim in the latch's queue for operators to see, until hide is called. The
+// showWaiter keeps a claim in the latch's queue for operators to see, until the call is over. The
 // wait does not depend on it, but an operator can end the wait by evicting it.
-func (l *Latch) showWaiter(k *call) (hide context.CancelFunc) {
-	c := k.client
-	ctx, hide := context.WithCancel(k.ctx)
-	c.spawn(func() {
-		_, err := l.handle.enter(ctx, Forever, noGoroutine)
-		if errors.Is(err, ErrLost) {
-			c.mu.Lock()
-			defer c.mu.Unlock()
+func (l *Latch) showWaiter(k *call) {
+	k.client.tasks.spawn(func() {
+		if _, err := l.handle.enter(k.ctx, Forever, noGoroutine); errors.Is(err, ErrLost) {
 			k.abort(err)
 		}
 	})
-	return hide
 }

@@ -4,8 +4,11 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"sync"
 	"time"
 
+	"github.com/coco/coco/internal/retry"
+	"github.com/coco/coco/sdk/internal/leasing"
 	"github.com/coco/coco/sdk/store"
 )
 
@@ -17,147 +20,189 @@ var (
 	lossRemoved   = &Loss{LossRemoved, "its claim was removed from the store"}
 )
 
+func lossByEviction(e *store.Eviction) *Loss { return &Loss{LossEvicted, e.Error()} }
+
 // lease is a store lease and the claims on it. One goroutine, run, takes it through its life.
 type lease struct {
 	client *Client
-	terms  leaseTerms
-	// ready is closed once remote or grantErr is set.
+	terms  leasing.Terms
+	// ready is closed once the grant has ended, and the three fields below have been set under client.mu.
 	ready    chan struct{}
 	remote   store.Lease
+	watchdog *leasing.Watchdog
 	grantErr error
 	// active ends when the lease is no longer renewed.
 	active    context.Context
 	endActive context.CancelFunc
 
-	// Guarded by client.mu.
-	// wallDeadline is deadline without its monotonic reading.
-	deadline, wallDeadline time.Time
-	expiry                 *time.Timer
-	loss                   *Loss
-	lostAt                 time.Time
+	// The rest is guarded by client.mu.
+	loss   *Loss
+	lostAt time.Time
 	// abandoned says that the client closed over a hold on this lease.
 	abandoned bool
 	claims    map[store.ClaimID]*claim
 	lastID    store.ClaimID
 	lastUsed  time.Time
-	suspects  suspects
+	suspects  leasing.Suspects
 }
 
-// leaseFor returns a lease that is live for as long as the caller keeps holding mu. It may give
-// up mu meanwhile.
-func (k *call) leaseFor(terms leaseTerms) (*lease, error) {
-	c := k.client
-	for {
-		if err := k.stopped(); err != nil {
-			return nil, err
-		}
-		if l := c.current[terms]; l != nil && l.remote != nil && l.live() {
-			return l, nil
-		}
-		c.mu.Unlock()
-		err := k.try(opGrant, func(ctx context.Context) error { return c.awaitGrant(ctx, terms) })
-		c.mu.Lock()
-		if err != nil {
-			return nil, err
-		}
+// sharedTerms returns the terms of the lease on which claims with these settings go. A length or
+// an interval that is not the client's own is rounded, so that a program which computes them gets
+// few leases. The length goes up and the interval down, as those ways are safe.
+func (c *Client) sharedTerms(set *settings) leasing.Terms {
+	shared := settings{lease: set.lease, watchdogInterval: set.watchdogInterval}
+	if shared.lease != c.settings.lease {
+		shared.lease = max(set.lease, min(leasing.RoundUp(set.lease), c.store.maxLease))
 	}
+	if shared.watchdogInterval != c.settings.watchdogInterval {
+		shared.watchdogInterval = leasing.RoundDown(set.watchdogInterval)
+	}
+	return shared.terms()
 }
 
 // awaitGrant shares one grant among all the calls that need it.
-func (c *Client) awaitGrant(ctx context.Context, terms leaseTerms) error {
+func (c *Client) awaitGrant(ctx context.Context, terms leasing.Terms) error {
 	c.mu.Lock()
-	l := c.current[terms]
-	if l == nil {
-		if c.phase == closing {
-			c.mu.Unlock()
-			return ErrClosed
-		}
+	l, earlier := c.current[terms], c.grantErr
+	if l == nil && c.phase != closing {
 		l = &lease{client: c, terms: terms, ready: make(chan struct{}), claims: map[store.ClaimID]*claim{}}
 		l.active, l.endActive = context.WithCancel(c.life)
 		c.current[terms] = l
-		timeout := attemptTimeout(c.grantFailures)
-		c.spawn(func() { l.run(timeout) })
+		timeout := attemptTimeout.After(c.grantFailures)
+		c.tasks.spawn(func() { l.run(timeout) })
 	}
-	earlier := c.grantErr
 	c.mu.Unlock()
-	select {
-	case <-l.ready:
+	switch {
+	case l == nil:
+		return ErrClosed
+	case awaitClosed(ctx, l.ready, time.Time{}):
 		return l.grantErr
-	case <-ctx.Done():
-		// The grant before this one can say why there is no answer.
-		if earlier != nil && !errors.Is(earlier, store.ErrRefused) {
-			return earlier
-		}
-		return ctx.Err()
+	case earlier != nil && !errors.Is(earlier, store.ErrRefused):
+		return earlier // The grant before this one can say why there is no answer.
 	}
+	return ctx.Err()
 }
 
 func (l *lease) run(grantTimeout time.Duration) {
-	sent := time.Now()
-	ctx, cancel := context.WithTimeout(l.client.life, grantTimeout)
-	remote, err := l.client.store.Grant(ctx, l.client.owner, l.terms.length)
-	cancel()
-	l.granted(remote, sent, err)
-	if err == nil {
-		l.keepAlive(sent)
+	if l.grant(grantTimeout); l.remote != nil {
+		l.keep()
 		l.close()
 	}
 }
 
-func (l *lease) granted(remote store.Lease, sent time.Time, err error) {
-	c := l.client
+func (l *lease) grant(timeout time.Duration) {
+	c, sent := l.client, time.Now()
+	ctx, cancel := context.WithTimeout(c.life, timeout)
+	defer cancel()
+	remote, err := c.store.Grant(ctx, c.owner, l.terms.Length)
+
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	defer close(l.ready)
 	if err == nil {
-		l.remote, l.lastUsed = remote, sent
-		l.setDeadline(sent.Add(l.terms.trusted()))
+		l.remote, l.watchdog, l.lastUsed = remote, leasing.NewWatchdog(remote, l.terms, sent), sent
 		c.leases[remote.ID()] = l
-		if !time.Now().Before(l.deadline) {
-			err = errSlowGrant
-		} else if c.hasStopped() {
-			err = ErrClosed
-		}
 	}
-	if err != nil {
-		if answered(err) {
-			// A lease that ended while it was being set up is a failure like any other.
-			err = errSlowGrant
-		}
-		l.grantErr, c.grantErr = err, err
-		c.grantFailures++
-		l.deactivate()
+	switch {
+	case !answered(err):
+	case err != nil || l.watchdog.Overdue():
+		err = errSlowGrant // A lease that ended while it was being set up is a failure like any other.
+	case c.renewing.Err() != nil:
+		err = ErrClosed
+	default:
+		c.grantFailures, c.grantErr = 0, nil
 		return
 	}
-	c.grantFailures, c.grantErr = 0, nil
-	l.expiry = time.AfterFunc(time.Until(l.deadline), func() {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		l.live()
-	})
+	l.grantErr, c.grantErr = err, err
+	c.grantFailures++
+	l.deactivateLocked()
 }
 
-// setDeadline needs client.mu.
-func (l *lease) setDeadline(at time.Time) { l.deadline, l.wallDeadline = at, at.Round(0) }
-
-// live reads the clock rather than trusting the timer, which is late in a process that was
-// frozen. It, lose and deactivate need client.mu.
-func (l *lease) live() bool {
-	// The monotonic clock stands still while a machine is suspended, and the wall clock does not.
-	if now := time.Now(); l.active.Err() == nil && (!now.Before(l.deadline) || !now.Before(l.wallDeadline)) {
-		l.lose(lossUnrenewed)
+// keep renews and audits the lease for as long as it is active.
+func (l *lease) keep() {
+	if l.active.Err() != nil {
+		return
 	}
-	return l.active.Err() == nil
+	c := l.client
+	var helpers sync.WaitGroup
+	defer helpers.Wait()
+	renewed := make(chan struct{}, 1)
+	helpers.Go(func() { l.auditAfterEach(renewed) })
+	helpers.Go(l.watchEvictions)
+	err := l.watchdog.Run(l.active, helpers.Go, func(took time.Duration, err error) {
+		if err == nil {
+			select {
+			case renewed <- struct{}{}:
+			default:
+			}
+		}
+		l.reportRenewal(took, err)
+	})
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if l.checkDeadlineLocked(); errors.Is(err, store.ErrNoLease) {
+		l.loseLocked(lossRevoked)
+	}
+	// This does nothing unless the wall clock passed the deadline, and has been set back since.
+	l.loseLocked(lossUnrenewed)
 }
 
-func (l *lease) lose(loss *Loss) {
+// reportRenewal leaves out a renewal that was cut short because the client had done with the lease.
+func (l *lease) reportRenewal(took time.Duration, err error) {
+	c := l.client
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if l.active.Err() == nil || l.loss != nil {
+		c.report.later(func() { c.report.renewed(took, err) })
+	}
+}
+
+func (l *lease) watchEvictions() {
+	c := l.client
+	watch := func(ctx context.Context) error {
+		return c.store.notifier.WatchEvictions(ctx, l.remote.ID(), func(e store.Eviction) { l.loseClaims(lossByEviction(&e), e.Claim.ID) })
+	}
+	// A refusal has been reported, and may be mended while the lease lives.
+	for again := c.store.notifier != nil; again; again = retry.Sleep(l.active, l.terms.Interval) {
+		l.loseIfRevoked(c.keepWatching(l.active, watch))
+	}
+}
+
+func (l *lease) loseClaims(loss *Loss, ids ...store.ClaimID) {
+	l.client.mu.Lock()
+	defer l.client.mu.Unlock()
+	for _, id := range ids {
+		if cl := l.claims[id]; cl != nil {
+			cl.loseLocked(loss)
+		}
+	}
+}
+
+func (l *lease) loseIfRevoked(answer error) {
+	if errors.Is(answer, store.ErrNoLease) {
+		l.client.mu.Lock()
+		defer l.client.mu.Unlock()
+		l.loseLocked(lossRevoked)
+	}
+}
+
+// checkDeadlineLocked loses the lease if the clock has passed its deadline.
+func (l *lease) checkDeadlineLocked() {
+	if l.watchdog.Overdue() {
+		l.loseLocked(lossUnrenewed)
+	}
+}
+
+// loseLocked loses all the claims on the lease, unless it is no longer active.
+func (l *lease) loseLocked(loss *Loss) {
 	if l.active.Err() != nil {
 		return
 	}
 	l.loss, l.lostAt = loss, time.Now()
-	l.deactivate()
+	l.deactivateLocked()
 	for _, cl := range l.claims {
-		cl.lose(loss)
+		cl.loseLocked(loss)
 	}
 	report := &l.client.report
 	report.later(func() {
@@ -165,14 +210,12 @@ func (l *lease) lose(loss *Loss) {
 	})
 }
 
-func (l *lease) deactivate() {
+// deactivateLocked ends renewal, and sends new claims to another lease.
+func (l *lease) deactivateLocked() {
 	l.endActive()
-	if l.expiry != nil {
-		l.expiry.Stop()
-	}
 	if c := l.client; c.current[l.terms] == l {
 		delete(c.current, l.terms)
-		c.progressed()
+		c.progressedLocked()
 	}
 }
 
@@ -180,8 +223,8 @@ func (l *lease) deactivate() {
 // new leader, and would block others for a whole lease more.
 func (l *lease) close() {
 	c := l.client
-	how := l.ending()
-	err := c.persist(c.life, "close", func(ctx context.Context) error { return l.remote.Close(ctx, how) })
+	how := l.awaitEnding()
+	err := c.persist(c.life, "close", 0, func(ctx context.Context) error { return l.remote.Close(ctx, how) })
 	if !answered(err) {
 		c.report.later(func() {
 			c.report.warn("a lease could not be ended, and will expire",
@@ -191,47 +234,35 @@ func (l *lease) close() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, cl := range l.claims {
-		cl.forget()
+		cl.forgetLocked(cl.queue.core.Forget)
 	}
 	delete(c.leases, l.remote.ID())
-	c.progressed()
+	c.progressedLocked()
 }
 
-// ending waits until the lease may be closed, and says how.
-func (l *lease) ending() store.Ending {
-	c := l.client
-	c.mu.Lock()
-	loss, marginEnd := l.loss, l.lostAt.Add(l.terms.margin())
-	c.mu.Unlock()
-	if loss != nil {
-		select {
-		case <-time.After(time.Until(marginEnd)):
-		case <-c.stopped:
-		}
+// awaitEnding waits until a lease that is no longer active may be closed, and says how. Its loss was
+// set before it was deactivated, and is final.
+func (l *lease) awaitEnding() store.Ending {
+	c, how := l.client, store.Clean
+	if l.loss != nil {
+		// The holders have been told, and their work gets the margin to stop.
+		retry.Sleep(c.renewing, time.Until(l.lostAt.Add(l.terms.Margin())))
+		how = store.Lost
 	}
-
-	c.mu.Lock()
-	abandoned := l.abandoned
-	for _, cl := range l.claims {
-		if cl.state == held {
-			cl.stopRunning()
-		}
-	}
-	c.mu.Unlock()
-	switch {
-	case abandoned:
-		// The lease stays, so the claims of its waiters must go one by one.
-		c.waitFor(c.life, func() bool {
-			for _, cl := range l.claims {
-				if cl.state != held {
-					return false
-				}
+	// An abandoned lease stays in the store, so the claims of its waiters must go one by one.
+	c.waitFor(c.life, func() bool {
+		onlyHolds := true
+		for _, cl := range l.claims {
+			if cl.heldLocked() {
+				cl.stopRunningLocked()
+			} else {
+				onlyHolds = false
 			}
-			return true
-		})
-		return store.Abandoned
-	case loss != nil:
-		return store.Lost
-	}
-	return store.Clean
+		}
+		if l.abandoned {
+			how = store.Abandoned
+		}
+		return !l.abandoned || onlyHolds
+	})
+	return how
 }

@@ -13,7 +13,9 @@ type Lock struct{ handle handle }
 
 // Lock returns the lock of this name. A bad name or option shows in the lock's calls.
 func (c *Client) Lock(name string, opts ...Option) *Lock {
-	return &Lock{c.newHandle(store.KindLock, name, onLock, opts)}
+	h := c.newHandle(store.KindLock, name, onLock, opts)
+	h.handOff = true // Only the holder's work depends on the claim, until Fence says otherwise.
+	return &Lock{h}
 }
 
 // Acquire waits for the lock until ctx ends.

@@ -90,17 +90,12 @@ func (h *handle) acquireEach(ctx context.Context, wait time.Duration, caller gor
 func (h *Hold) giveBack(ctx context.Context, waitLeft time.Duration) {
 	interrupted := ctx.Err() != nil
 	done := make(chan struct{})
-	h.client.mu.Lock()
-	h.client.spawn(func() {
+	h.client.tasks.spawn(func() {
 		defer close(done)
 		_ = h.releaseParts() // A failed release is logged and retried.
 	})
-	h.client.mu.Unlock()
 	if !interrupted {
-		select {
-		case <-done:
-		case <-time.After(min(waitLeft, 0) + callGrace):
-		}
+		awaitClosed(context.Background(), done, time.Now().Add(min(waitLeft, 0)+callGrace))
 	}
 }
 
@@ -122,10 +117,10 @@ func (h *Hold) highestToken() (token int64) {
 	return token
 }
 
-// partsErr prefers a loss. It needs client.mu.
-func (h *Hold) partsErr(op string) (err error) {
+// partsErrLocked prefers a loss.
+func (h *Hold) partsErrLocked(op string) (err error) {
 	for _, part := range h.parts {
-		partErr := part.err(op)
+		partErr := part.errLocked(op)
 		if errors.Is(partErr, ErrLost) {
 			return partErr
 		}
@@ -142,7 +137,7 @@ func (h *Hold) releaseParts() error {
 	h.client.mu.Lock()
 	again := h.released
 	h.released = true
-	h.endContexts(ErrReleased)
+	h.endContextsLocked(ErrReleased)
 	h.client.mu.Unlock()
 	if again {
 		return &opError{"release", h.names(), ErrReleased}

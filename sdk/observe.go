@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/coco/coco/sdk/internal/core"
 	"github.com/coco/coco/sdk/store"
 )
 
@@ -24,110 +25,75 @@ func (e *Election) Observe(ctx context.Context) iter.Seq2[Leader, error] {
 	}
 }
 
+// sighting is what a watch last knew of the leader.
+type sighting struct {
+	leader Leader
+	// doubtAt is zero while the watch is open. Once it has broken, the leader is believed until then.
+	doubtAt time.Time
+}
+
 // observe returns nil only if yield asked to stop.
 func (e *Election) observe(ctx context.Context, yield func(Leader) bool) error {
 	h := &e.handle
 	if err := h.check(ctx); err != nil {
 		return err
 	}
-	c := h.client
-	k, err := c.begin(ctx, Forever)
+	k, err := h.client.begin(ctx, Forever)
 	if err != nil {
 		return err
 	}
-	defer k.end()
-
-	seen := &sighting{call: k, patience: h.settings.terms().interval}
-	defer seen.stopTimer()
 	var watching sync.WaitGroup
 	defer watching.Wait()
-	watchCtx, stop := context.WithCancel(c.life)
-	defer stop()
+	defer k.end()
+	latest := make(chan sighting, 1)
 	watching.Go(func() {
-		err := e.watch(watchCtx, seen)
-		if errors.Is(err, store.ErrRefused) {
-			c.mu.Lock()
-			defer c.mu.Unlock()
+		if err := e.watch(k.ctx, latest); errors.Is(err, store.ErrRefused) {
 			k.abort(unavailable(err))
 		}
 	})
 
-	for told := (*Leader)(nil); ; {
-		c.mu.Lock()
-		err := k.block(k.waitEnd, func() bool { return seen.leader != nil && (told == nil || *told != *seen.leader) })
-		told = seen.leader
-		c.mu.Unlock()
-		if err != nil || !yield(*told) {
+	var told *Leader
+	var doubt <-chan time.Time
+	for {
+		var seen sighting
+		select {
+		case seen = <-latest:
+		case <-doubt:
+		case <-k.ctx.Done():
+		}
+		if doubt = nil; seen.doubtAt.After(time.Now()) {
+			doubt = time.After(time.Until(seen.doubtAt))
+		} else if !seen.doubtAt.IsZero() {
+			seen.leader = Leader{}
+		}
+		if err := k.stopped(); err != nil || (told == nil || *told != seen.leader) && !yield(seen.leader) {
 			return err
 		}
+		told = &seen.leader
 	}
 }
 
-// sighting is what an observer last knew of the leader. It is guarded by client.mu, which its methods take.
-type sighting struct {
-	call   *call
-	leader *Leader
-	// doubt runs for patience from when the watch broke, and then forgets the leader.
-	doubt    *time.Timer
-	patience time.Duration
-}
-
-func (s *sighting) saw(leader Leader) {
-	s.stopTimer()
-	s.call.client.mu.Lock()
-	defer s.call.client.mu.Unlock()
-	s.leader = &leader
-	s.call.wake()
-}
-
-func (s *sighting) watchBroke() {
-	mu := &s.call.client.mu
-	mu.Lock()
-	defer mu.Unlock()
-	if last := s.leader; last != nil && s.doubt == nil {
-		s.doubt = time.AfterFunc(s.patience, func() {
-			mu.Lock()
-			defer mu.Unlock()
-			if s.leader == last {
-				s.leader = &Leader{}
-				s.call.wake()
-			}
-		})
-	}
-}
-
-func (s *sighting) stopTimer() {
-	s.call.client.mu.Lock()
-	defer s.call.client.mu.Unlock()
-	if s.doubt != nil {
-		s.doubt.Stop()
-		s.doubt = nil
-	}
-}
-
-func (e *Election) watch(ctx context.Context, seen *sighting) error {
+// watch keeps the newest sighting in latest, until ctx ends or the store refuses.
+func (e *Election) watch(ctx context.Context, latest chan sighting) error {
 	h := &e.handle
-	notifier, _ := h.client.notifier(h.settings.pollInterval)
-	var v *view
+	publish := func(s sighting) {
+		select {
+		case <-latest:
+		default:
+		}
+		latest <- s
+	}
 	return h.client.keepWatching(ctx, func(ctx context.Context) error {
-		defer seen.watchBroke()
-		return notifier.WatchQueue(ctx, h.resource, func(change store.Change) {
-			if change.Reset {
-				v = newView(len(change.Joined))
-			}
-			for _, key := range change.Left {
-				if left := v.byKey[key]; left != nil {
-					v.remove(left)
-				}
-			}
-			for i := range change.Joined {
-				v.append(&change.Joined[i])
-			}
-			if v.first == nil {
-				seen.saw(Leader{})
-			} else {
-				seen.saw(leaderOf(v.first.Claim))
-			}
+		var view core.View
+		var opened bool
+		err := h.client.watcherFor(h.settings).WatchQueue(ctx, h.resource, func(change store.Change) {
+			view.Apply(change)
+			opened = true
+			publish(sighting{leader: leaderOf(view.Front())})
 		})
+		if opened {
+			publish(sighting{leaderOf(view.Front()), time.Now().Add(h.settings.terms().Interval)})
+		}
+		return err
 	})
 }

@@ -203,7 +203,7 @@ func TestAHealthyClientLogsNothing(t *testing.T) {
 	for name, as := range flavours {
 		t.Run(name, func(t *testing.T) {
 			bubbleOn(t, as, func(b *bench) {
-				pods := []*rig.Pod{b.Pod(), b.Pod()}
+				pods := []*rig.Pod{b.Pod(meansToPoll), b.Pod(meansToPoll)}
 				for _, p := range rig.Primitives {
 					first := b.Work(p.On(pods[0].Client, "job"))
 					first.Entered(0)

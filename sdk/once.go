@@ -17,6 +17,7 @@ import (
 // that Once then returns, fn runs again.
 func (c *Client) Once(ctx context.Context, name, run string, fn func(context.Context) error, opts ...Option) (ran bool, err error) {
 	h := c.newHandle(store.KindOnce, name, onOnce, waitingForever(opts))
+	h.handOff = true // The run is recorded before the claim begins to leave, so a successor finds the record.
 	if err = h.check(ctx); err == nil {
 		err = c.checkKey("run", run)
 	}
@@ -32,7 +33,7 @@ func (c *Client) Once(ctx context.Context, name, run string, fn func(context.Con
 	}
 	err = hold.run(func(ctx context.Context) error {
 		var done bool
-		if err := c.once(ctx, "read run", func(ctx context.Context) (err error) {
+		if err := c.ask(ctx, "read run", func(ctx context.Context) (err error) {
 			done, err = c.store.RunDone(ctx, name, run)
 			return err
 		}); err != nil {
@@ -58,16 +59,13 @@ func (c *Client) Once(ctx context.Context, name, run string, fn func(context.Con
 // lost records nothing, as its work was told to stop and may have done so halfway.
 func (h *Hold) recordRun(run string, set *settings) error {
 	c, cl := h.client, h.claim
-	c.mu.Lock()
-	loss := cl.lost()
-	c.mu.Unlock()
-	if loss != nil {
+	if loss, lost := errors.AsType[*Loss](h.Err()); lost {
 		return loss
 	}
 	ctx, cancel := context.WithTimeout(c.life, callGrace)
 	defer cancel()
-	err := c.persist(ctx, "record run", func(ctx context.Context) error {
-		return cl.lease.remote.RecordRun(ctx, cl.Claim, run, set.keep)
+	err := c.persist(ctx, "record run", 0, func(ctx context.Context) error {
+		return cl.lease.remote.RecordRun(ctx, cl.stored(), run, set.keep)
 	})
 	switch {
 	case err == nil:

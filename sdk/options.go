@@ -6,6 +6,8 @@ import (
 	"math"
 	"slices"
 	"time"
+
+	"github.com/coco/coco/sdk/internal/leasing"
 )
 
 // Forever is a wait that lasts until the context ends.
@@ -38,11 +40,13 @@ var placeNames = map[place]string{
 }
 
 type settings struct {
-	lease, wait, maxHold, keep     time.Duration
-	watchdogInterval, pollInterval time.Duration
-	watchdog                       bool
-	weight                         int
-	note                           string
+	lease, wait, maxHold, keep time.Duration
+	watchdogInterval           time.Duration
+	// pollInterval is zero unless the program has set it.
+	pollInterval time.Duration
+	watchdog     bool
+	weight       int
+	note         string
 
 	owner        string
 	maxKeyLength int
@@ -53,7 +57,7 @@ type settings struct {
 func defaults() *settings {
 	return &settings{
 		lease: 30 * time.Second, keep: 24 * time.Hour,
-		watchdog: true, watchdogInterval: 10 * time.Second, pollInterval: 50 * time.Millisecond,
+		watchdog: true, watchdogInterval: 10 * time.Second,
 		weight: 1, maxKeyLength: 256, logger: slog.Default(),
 	}
 }
@@ -78,13 +82,13 @@ func (s *settings) with(at place, opts []Option) (*settings, error) {
 	return &changed, nil
 }
 
-func (s *settings) terms() leaseTerms {
-	return leaseTerms{length: s.lease, interval: min(s.watchdogInterval, s.lease/3)}
+func (s *settings) terms() leasing.Terms {
+	return leasing.Terms{Length: s.lease, Interval: min(s.watchdogInterval, s.lease/3)}
 }
 
 // holdLimit is zero if a hold may last for ever.
 func (s *settings) holdLimit() time.Duration {
-	if trusted := s.terms().trusted(); !s.watchdog && (s.maxHold == 0 || trusted < s.maxHold) {
+	if trusted := s.terms().Trusted(); !s.watchdog && (s.maxHold == 0 || trusted < s.maxHold) {
 		return trusted
 	}
 	return s.maxHold
@@ -114,6 +118,7 @@ func WithWatchdogInterval(d time.Duration) Option {
 }
 
 // WithPollInterval sets how often a waiter asks a store that cannot notify: 50 ms by default.
+// A client that has to poll without this option logs a warning, as a wrapper may be hiding a store.Notifier.
 func WithPollInterval(d time.Duration) Option {
 	return Option{"WithPollInterval", anywhere, checkDuration(d, time.Millisecond),
 		func(s *settings) { s.pollInterval = d }}

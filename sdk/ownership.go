@@ -68,9 +68,9 @@ func ShareHolds(ctx context.Context) context.Context {
 	return ctx
 }
 
-// holdToReenter returns the newest hold on r in ctx that the caller may re-enter: one that it
+// holdToReenterLocked returns the newest hold on r in ctx that the caller may re-enter: one that it
 // acquired itself, or one that was shared. If there is none, behind says that ctx carries another
-// goroutine's hold on r, for which the caller has to queue. It needs client.mu.
+// goroutine's hold on r, for which the caller has to queue.
 //
 // Sharing does not extend to background work, because the holder does not wait for that. The
 // chain of contexts shows such work in two ways. Either the context was cut off from the hold's
@@ -78,7 +78,7 @@ func ShareHolds(ctx context.Context) context.Context {
 // context on without sharing that too:
 //
 //	lock.Do(shared, func(ctx context.Context) error { go lock.Do(ctx, work); ... })
-func (c *Client) holdToReenter(ctx context.Context, r store.Resource, caller goroutineID) (_ *Hold, behind bool) {
+func (c *Client) holdToReenterLocked(ctx context.Context, r store.Resource, caller goroutineID) (_ *Hold, behind bool) {
 	var unshared *Hold // The newest hold on r that is not the caller's to re-enter.
 	var sharers []goroutineID
 	b := bindingOf(ctx)
@@ -108,21 +108,21 @@ func (c *Client) holdToReenter(ctx context.Context, r store.Resource, caller gor
 // runBehindOwnHold is run for a call whose context carries another goroutine's hold on the same
 // lock. If that holder is waiting for this call, neither can go on. We cannot see whether it is,
 // so the call queues like any other, and names the remedy if the wait is long or runs out.
-func (a *acquisition) runBehindOwnHold(caller goroutineID) (*claim, error) {
-	c, ctx, r := a.client, a.ctx, a.wanted.Resource
+func (a *acquisition) runBehindOwnHold() (*Hold, error) {
+	c, ctx, r, caller := a.client, a.user, a.wanted.Resource, a.owner
 	warning := time.AfterFunc(ownHoldPatience, func() {
 		c.mu.Lock()
-		_, behind := c.holdToReenter(ctx, r, caller)
+		_, behind := c.holdToReenterLocked(ctx, r, caller)
 		c.mu.Unlock()
-		if behind && c.report.due("own hold") {
-			c.report.warn("a call waits behind a hold in its own context",
+		if behind {
+			c.report.warnEvery(failureLogInterval, "a call waits behind a hold in its own context",
 				slog.String("name", r.Name), slog.String("advice", ownHoldAdvice))
 		}
 	})
 	defer warning.Stop()
-	cl, err := a.run()
+	hold, err := a.run()
 	if errors.Is(err, ErrTimeout) {
 		err = fmt.Errorf("%w; the call waited behind a hold in its own context: %s", err, ownHoldAdvice)
 	}
-	return cl, err
+	return hold, err
 }

@@ -22,11 +22,12 @@ const (
 type reporter struct {
 	logger    *slog.Logger
 	observers []Observer
+	tasks     *tasks
 
-	mu       sync.Mutex
-	backlog  []func()
-	drained  chan struct{} // nil while nothing is being delivered
-	loggedAt map[string]time.Time
+	mu         sync.Mutex
+	backlog    []func()
+	delivering bool
+	loggedAt   map[string]time.Time
 }
 
 // later delivers a routine report off the caller's goroutine, or drops it if too many wait.
@@ -42,9 +43,9 @@ func (r *reporter) enqueue(report func(), always bool) {
 		return
 	}
 	r.backlog = append(r.backlog, report)
-	if r.drained == nil {
-		r.drained = make(chan struct{})
-		go r.deliver()
+	if !r.delivering {
+		r.delivering = true
+		r.tasks.spawn(r.deliver)
 	}
 }
 
@@ -60,35 +61,26 @@ func (r *reporter) deliver() {
 		}
 		r.mu.Lock()
 	}
-	close(r.drained)
-	r.drained = nil
-}
-
-func (r *reporter) flush(patience time.Duration) {
-	r.mu.Lock()
-	drained := r.drained
-	r.mu.Unlock()
-	if drained != nil {
-		select {
-		case <-drained:
-		case <-time.After(patience):
-		}
-	}
+	r.delivering = false
 }
 
 func (r *reporter) warn(message string, attrs ...slog.Attr) {
 	r.logger.LogAttrs(context.Background(), slog.LevelWarn, "coco: "+message, attrs...)
 }
 
-// due reports whether a line on this topic may be logged now.
-func (r *reporter) due(topic string) bool {
+// warnEvery logs a message off the caller's goroutine, unless it has done so within the interval.
+func (r *reporter) warnEvery(interval time.Duration, message string, attrs ...slog.Attr) {
+	if r.takeTurn(message, interval) {
+		r.later(func() { r.warn(message, attrs...) })
+	}
+}
+
+// takeTurn reports whether a line on this topic may be logged now, and if so counts it as logged.
+func (r *reporter) takeTurn(topic string, interval time.Duration) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if last, logged := r.loggedAt[topic]; logged && time.Since(last) < failureLogInterval {
+	if last, logged := r.loggedAt[topic]; logged && time.Since(last) < interval {
 		return false
-	}
-	if r.loggedAt == nil {
-		r.loggedAt = map[string]time.Time{}
 	}
 	r.loggedAt[topic] = time.Now()
 	return true
@@ -96,7 +88,7 @@ func (r *reporter) due(topic string) bool {
 
 func (r *reporter) safely(observe func()) {
 	defer func() {
-		if p := recover(); p != nil && r.due("panic") {
+		if p := recover(); p != nil && r.takeTurn("panic", failureLogInterval) {
 			r.warn("an observer panicked", slog.String("panic", fmt.Sprint(p)))
 		}
 	}()
@@ -104,7 +96,7 @@ func (r *reporter) safely(observe func()) {
 }
 
 func (r *reporter) storeFailed(op string, err error) {
-	if r.due(op) {
+	if r.takeTurn(op, failureLogInterval) {
 		r.warn("a call to the store failed", slog.String("operation", op), slog.String("error", err.Error()))
 	}
 	for _, o := range r.observers {
@@ -115,6 +107,9 @@ func (r *reporter) storeFailed(op string, err error) {
 func (r *reporter) renewed(took time.Duration, err error) {
 	for _, o := range r.observers {
 		r.safely(func() { o.Renewed(took, err) })
+	}
+	if !answered(err) {
+		r.storeFailed("renew", err)
 	}
 }
 

@@ -18,6 +18,7 @@ type Semaphore struct{ handle handle }
 func (c *Client) Semaphore(name string, permits int, opts ...Option) *Semaphore {
 	h := c.newHandle(store.KindSemaphore, name, onSemaphore, opts)
 	h.weight, h.limit = h.settings.weight, permits
+	h.handOff = true // Only the holder's work depends on the claim, until Fence says otherwise.
 	h.invalid = cmp.Or(h.invalid, argument("permits", checkCount(permits, maxCount)))
 	if h.invalid == nil && h.weight > permits {
 		h.invalid = invalid(fmt.Sprintf("a weight of %d can never fit %d permits", h.weight, permits))

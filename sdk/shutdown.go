@@ -1,12 +1,15 @@
 package sdk
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/coco/coco/sdk/store"
 )
 
 type phase int
@@ -21,7 +24,7 @@ const (
 	closeGrace = 5 * time.Second
 	// closeTidying bounds the ending of leases. Those that remain expire by themselves.
 	closeTidying = 2 * time.Second
-	closeExit    = 500 * time.Millisecond
+	closeExit    = time.Second
 	// maxNamedHolds keeps Close's error readable.
 	maxNamedHolds = 20
 )
@@ -37,7 +40,7 @@ func (c *Client) Shutdown(ctx context.Context) error {
 		return &opError{"shut down", label("client"), errNilContext}
 	}
 	c.mu.Lock()
-	c.enter(draining)
+	c.enterPhaseLocked(draining)
 	c.mu.Unlock()
 	if c.waitFor(ctx, func() bool { return c.running == 0 }) {
 		return c.Close()
@@ -60,9 +63,9 @@ func (c *Client) Close() error {
 		return nil
 	}
 	defer close(c.closed)
-	c.enter(closing)
-	for cl := range c.heldClaims {
-		cl.endContexts(&opError{"hold", &cl.Resource, ErrClosed})
+	c.enterPhaseLocked(closing)
+	for cl := range c.heldClaimsLocked {
+		cl.endContextsLocked(&opError{"hold", &cl.Resource, ErrClosed})
 	}
 	c.mu.Unlock()
 
@@ -70,8 +73,7 @@ func (c *Client) Close() error {
 	unreleased := c.stopLeases()
 	c.waitAtMost(closeTidying, func() bool { return len(c.leases) == 0 && len(c.current) == 0 })
 	c.endLife()
-	c.waitAtMost(closeExit, func() bool { return c.tasks == 0 })
-	c.report.flush(closeExit)
+	c.tasks.wait(closeExit)
 
 	if len(unreleased) == 0 {
 		return nil
@@ -84,15 +86,36 @@ func (c *Client) Close() error {
 		fmt.Errorf("%w with holds unreleased, which are left to expire: %s", ErrClosed, strings.Join(unreleased, ", "))}
 }
 
-// enter moves to a later phase and fails the calls that it does not allow. The caller holds mu.
-func (c *Client) enter(p phase) {
+// enterPhaseLocked moves to a later phase and fails the calls that it does not allow.
+func (c *Client) enterPhaseLocked(p phase) {
 	c.phase = max(c.phase, p)
 	c.endServing()
 	for k := range c.calls {
-		if !k.allowed() {
-			k.abort(ErrClosed)
+		if _, err := c.admitLocked(k.user); err != nil {
+			k.abort(err)
 		}
 	}
+}
+
+// admitLocked returns ErrClosed unless the client's phase allows a call with this context, and otherwise
+// the newest live hold of this client that ctx carries, or zero.
+//
+// A draining client allows calls under a live hold that its caller has been given. The goroutine does
+// not matter here: a holder may be waiting for one that takes other locks on its behalf.
+func (c *Client) admitLocked(ctx context.Context) (under store.ClaimRef, _ error) {
+	allowed := c.phase == open
+	for b := bindingOf(ctx); b != nil && (!allowed || under == store.ClaimRef{}); b = b.outer {
+		if h := b.hold; h.client == c && h.claim != nil && !h.released {
+			if h.claim.checkDeadlinesLocked(); h.claim.loss == nil {
+				under = cmp.Or(under, h.claim.Ref())
+				allowed = allowed || c.phase == draining && !h.gathering
+			}
+		}
+	}
+	if !allowed {
+		return under, ErrClosed
+	}
+	return under, nil
 }
 
 // untilShutdown returns a child of ctx that also ends, with ErrClosed as its cause, as soon as
@@ -112,44 +135,59 @@ func (c *Client) stopLeases() (unreleased []string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	loss := &Loss{LossClosed, "the client closed before it was released"}
-	for cl := range c.heldClaims {
+	for cl := range c.heldClaimsLocked {
 		unreleased = append(unreleased, cl.Resource.String())
 		cl.lease.abandoned = true
-		cl.lose(loss)
-		cl.stopTimer()
-		cl.stopRunning()
+		cl.loseLocked(loss)
+		cl.stopTimerLocked()
+		cl.stopRunningLocked()
 	}
-	close(c.stopped)
+	c.endRenewing()
 	for _, l := range c.leases {
-		l.deactivate()
+		l.deactivateLocked()
 	}
 	for _, q := range c.queues {
-		q.forgetContention()
+		if q.tick != nil {
+			q.tick.Stop()
+		}
 	}
 	return unreleased
 }
 
-func (c *Client) heldClaims(yield func(*claim) bool) {
-	for _, l := range c.leases {
-		for _, cl := range l.claims {
-			if cl.state == held && !yield(cl) {
-				return
-			}
+func (c *Client) heldClaimsLocked(yield func(*claim) bool) {
+	for _, cl := range c.claims {
+		if cl.heldLocked() && !yield(cl) {
+			return
 		}
 	}
 }
 
-func (c *Client) waitAtMost(d time.Duration, done func() bool) {
-	ctx, cancel := context.WithTimeout(context.Background(), d)
-	defer cancel()
-	c.waitFor(ctx, done)
+// progressedLocked wakes waitFor.
+func (c *Client) progressedLocked() {
+	if c.progress != nil {
+		close(c.progress)
+		c.progress = nil
+	}
 }
 
-func (c *Client) hasStopped() bool {
-	select {
-	case <-c.stopped:
-		return true
-	default:
-		return false
+// waitFor blocks until doneLocked is true, and reports false if ctx ends first.
+func (c *Client) waitFor(ctx context.Context, doneLocked func() bool) bool {
+	for {
+		c.mu.Lock()
+		done := doneLocked()
+		if !done && c.progress == nil {
+			c.progress = make(chan struct{})
+		}
+		progress := c.progress
+		c.mu.Unlock()
+		if done || !awaitClosed(ctx, progress, time.Time{}) {
+			return done
+		}
 	}
+}
+
+func (c *Client) waitAtMost(d time.Duration, doneLocked func() bool) {
+	ctx, cancel := context.WithTimeout(context.Background(), d)
+	defer cancel()
+	c.waitFor(ctx, doneLocked)
 }

@@ -2,12 +2,11 @@ package sdk
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"slices"
-	"sync"
 	"time"
 
+	"github.com/coco/coco/sdk/internal/core"
 	"github.com/coco/coco/sdk/store"
 )
 
@@ -46,7 +45,7 @@ func (k *call) status(r store.Resource) (Status, error) {
 	}
 	var owners map[store.LeaseID]store.Owner
 	if len(leases) > 0 {
-		if err := k.try("owners", func(ctx context.Context) (err error) {
+		if err := k.try("owners", k.client.callThrottle, func(ctx context.Context) (err error) {
 			owners, err = k.client.store.Owners(ctx, slices.Collect(maps.Keys(leases)))
 			return err
 		}); err != nil {
@@ -61,54 +60,23 @@ func (k *call) status(r store.Resource) (Status, error) {
 			Token: c.Token, Weight: c.Weight, Limit: c.Limit, Note: c.Note, Since: c.Since, Unreadable: c.Unreadable,
 		}
 	}
-	return Status{Holders: slices.Clip(all[:read.holders]), Waiters: all[read.holders:]}, nil
+	return Status{Holders: slices.Clip(all[:read.Holders]), Waiters: all[read.Holders:]}, nil
 }
 
 // readSettled reads a queue once this client's own departures from it have landed, so that a
 // holder which was handed the lock locally does not find itself among the waiters.
-func (k *call) readSettled(r store.Resource) (*reading, error) {
+func (k *call) readSettled(r store.Resource) (*core.Reading, error) {
 	c := k.client
+	q := c.useQueue(r, nil)
+	defer q.stopUsing()
+	var last *claim
 	c.mu.Lock()
-	defer c.mu.Unlock()
-	q := c.useQueue(r)
-	defer q.release()
-	if q.lastLeaving != nil {
-		q.lastLeaving.awaitSettled(time.Second, k.ctx.Done())
+	if leaving := q.core.LastDeparture(); leaving != nil {
+		last = c.claims[leaving.Ref()]
+	}
+	c.mu.Unlock()
+	if last != nil {
+		awaitClosed(k.ctx, last.settled, time.Now().Add(time.Second))
 	}
 	return k.readQueue(q)
-}
-
-// maxCachedOwners bounds the cache, which starts afresh when it is full.
-const maxCachedOwners = 1024
-
-// ownerCache spares repeated time-outs a read each. A lease's owner never changes.
-type ownerCache struct {
-	mu    sync.Mutex
-	names map[store.LeaseID]string
-}
-
-// describeOwner makes one short attempt: a time-out is a time-out without the name, too.
-func (k *call) describeOwner(id store.LeaseID) string {
-	cache := &k.client.owners
-	cache.mu.Lock()
-	name, known := cache.names[id]
-	cache.mu.Unlock()
-	if known {
-		return name
-	}
-	ctx, cancel := context.WithTimeout(k.ctx, min(time.Second, k.timeLeft()))
-	defer cancel()
-	owners, _ := k.client.store.Owners(ctx, []store.LeaseID{id})
-	owner, known := owners[id]
-	if !known {
-		return "lease " + id.String()
-	}
-	name = fmt.Sprintf("%q (pid %d of %q)", owner.Name, owner.PID, owner.Program)
-	cache.mu.Lock()
-	defer cache.mu.Unlock()
-	if cache.names == nil || len(cache.names) >= maxCachedOwners {
-		cache.names = map[store.LeaseID]string{}
-	}
-	cache.names[id] = name
-	return name
 }

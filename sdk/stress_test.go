@@ -44,7 +44,7 @@ func newCrowd(b *bench, seed uint64, tolerated ...error) *crowd {
 	}
 	// Few clients hand over locally and mirror the queue. Many wait for their turns.
 	for range 3 + 9*(seed%2) {
-		c.pods = append(c.pods, b.Pod(sdk.WithLease(3*time.Second)))
+		c.pods = append(c.pods, b.Pod(sdk.WithLease(3*time.Second), meansToPoll))
 	}
 	return c
 }

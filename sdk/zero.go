@@ -17,7 +17,7 @@ func orZero[T any](p *T) *T {
 	return p
 }
 
-func (c *Client) isZero() bool { return c == nil || c.store == nil }
+func (c *Client) isZero() bool { return c == nil || c.store.Store == nil }
 
 func (h *Hold) isZero() bool { return h == nil || h.client == nil }
 

@@ -25,6 +25,8 @@ type Policy struct {
 	// Pause is the longest pause between two attempts. Each is shortened at random by up to half,
 	// so that clients which failed together do not come back together.
 	Pause Backoff
+	// Exact leaves the pauses as they are.
+	Exact bool
 	// HealthyAfter is for attempts that last as long as all is well, such as watches. One that has
 	// lasted longer than this starts the count of failures afresh. With zero, none does.
 	HealthyAfter time.Duration
@@ -44,7 +46,10 @@ func (p Policy) Attempts(ctx context.Context) iter.Seq[int] {
 				failures = 0
 			}
 			pause := p.Pause.After(failures)
-			if !Sleep(ctx, pause-rand.N(pause/2+1)) {
+			if !p.Exact {
+				pause -= rand.N(pause/2 + 1)
+			}
+			if !Sleep(ctx, pause) {
 				return
 			}
 		}

@@ -15,11 +15,11 @@ var policy = retry.Policy{Pause: retry.Backoff{First: time.Second, Longest: 5 * 
 
 func TestPausesDoubleUpToTheLongestAndStartAfreshAfterAHealthyAttempt(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		longest := []time.Duration{0, 1, 2, 4, 5, 5, 1, 2}
+		longest := []int{0, 1, 2, 4, 5, 5, 1, 2}
 		var counts []int
 		ended := time.Now()
 		for failures := range policy.Attempts(t.Context()) {
-			most := longest[len(counts)] * time.Second
+			most := time.Duration(longest[len(counts)]) * time.Second
 			if pause := time.Since(ended); pause < most/2 || pause > most {
 				t.Errorf("attempt %d came after %v, want between %v and %v", len(counts), pause, most/2, most)
 			}

@@ -1,0 +1,206 @@
+package core
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/coco/coco/sdk/store"
+)
+
+// Config says how a store can be followed.
+type Config struct {
+	// Notifies says that the store reports changes. Otherwise a mirror has to poll it.
+	Notifies bool
+	// Crowd is the number of clients in a queue beyond which each watches only the claim ahead of it,
+	// since mirrors cost clients times changes. It is zero if the store cannot watch a single claim.
+	Crowd int
+}
+
+// Queue is what one client knows and wants of one resource's queue. It is not safe for concurrent use.
+type Queue struct {
+	config Config
+
+	// claims are this client's, until they are Gone. Placing and waiting count those in these states.
+	claims           map[store.ClaimRef]*Claim
+	placing, waiting int
+	// unseen are placed claims that are newer than the view, and are judged when it catches up.
+	unseen []*Claim
+	// departures are the placed claims that have begun to leave and are not settled, oldest first.
+	departures []*Claim
+	// shared says that this client has made a claim here that can be admitted behind others.
+	shared bool
+
+	view View
+	plan *Plan
+	// contended says that this client has lately met others here, and calmFor how long ago that was.
+	// Ticks come for as long as it is set.
+	contended bool
+	calmFor   time.Duration
+
+	effects []Effect
+}
+
+// New returns the state of a queue of which the client knows nothing yet.
+func New(config Config) *Queue {
+	return &Queue{config: config, claims: map[store.ClaimRef]*Claim{}, plan: &Plan{Mode: Idle}}
+}
+
+// Add starts a claim, and returns how the caller must write it. The caller then reports Placed, or
+// Leave if the write may have happened, or Forget if it did not.
+func (q *Queue) Add(c store.Claim, options Options) (*Claim, store.EnqueueOptions) {
+	cl := &Claim{Claim: c, options: options}
+	q.claims[cl.Ref()] = cl
+	q.placing++
+	q.shared = q.shared || !cl.Exclusive()
+	// A copy of the queue is worth its cost if it may admit the claim, or if no mirror will place it.
+	wantsCopy := q.shared || !options.NoWait && q.crowded()
+	return cl, store.EnqueueOptions{
+		IfEmpty: options.NoWait && cl.Exclusive(),
+		Peek:    wantsCopy && q.plan.Mode != Mirror && cl.Resource.Kind.CanHold(),
+	}
+}
+
+// Placed reports where the store has put the claim. The placement has a token.
+func (q *Queue) Placed(cl *Claim, p store.Placement) []Effect {
+	if cl.state != Placing {
+		return nil
+	}
+	cl.Key, cl.Token = p.Key, p.Token
+	switch {
+	case cl.lost:
+		q.leave(cl)
+	case !cl.Resource.Kind.CanHold():
+		q.setState(cl, Shown)
+	default:
+		q.setState(cl, Waiting)
+		q.join(cl, p)
+	}
+	return q.finish()
+}
+
+// join judges a new waiter by the best that is known: the store's word, or else the view.
+func (q *Queue) join(cl *Claim, p store.Placement) {
+	if p.First {
+		q.decide(cl, admitted)
+	} else if p.Queue != nil {
+		q.decide(cl, NewReading(*p.Queue).verdict(cl))
+	}
+	if cl.state != Waiting {
+		return
+	}
+	q.noteContention()
+	if !q.judgeByView(cl) {
+		q.unseen = append(q.unseen, cl)
+	}
+	if q.plan.Mode == AwaitTurn && cl.Token < q.plan.Mine.Token {
+		q.plan.spent = true // The plan is for a waiter that is no longer this client's first.
+	}
+	// A mirror's view must not skip ahead of the changes that are still to come.
+	if p.Queue != nil && q.plan.Mode != Mirror && p.Queue.Horizon > q.view.horizon {
+		q.reset(p.Queue)
+	}
+}
+
+// Read reports a reading of the queue that the claim's own caller has made.
+func (q *Queue) Read(cl *Claim, r *Reading) []Effect {
+	q.decide(cl, r.verdict(cl))
+	return q.finish()
+}
+
+// Fence reports that a write guarded by the claim may be in flight. The store accepts such a write
+// for as long as it has the claim, even after the holder's work has ended, so nobody may enter sooner.
+func (q *Queue) Fence(cl *Claim) { cl.options.HandOff = false }
+
+// Lose reports that the claim can no longer be relied on. A holder's claim stays until it leaves,
+// and keeps others out while its work stops.
+func (q *Queue) Lose(cl *Claim) []Effect {
+	q.lose(cl)
+	return q.finish()
+}
+
+// Leave reports that the claim's caller has released it, or has stopped waiting for it.
+func (q *Queue) Leave(cl *Claim) []Effect {
+	q.leave(cl)
+	return q.finish()
+}
+
+func (q *Queue) leave(cl *Claim) {
+	if cl.state >= Leaving {
+		return
+	}
+	q.setState(cl, Leaving)
+	q.emit(Effect{Action: Remove, Claim: cl})
+	if cl.Token != 0 {
+		q.departures = append(q.departures, cl)
+	}
+	if cl.handedOff() {
+		q.dropFromView(cl)
+	}
+}
+
+// Removed reports that the store no longer has a claim that was leaving.
+func (q *Queue) Removed(cl *Claim) []Effect {
+	q.dropFromView(cl)
+	return q.Forget(cl)
+}
+
+// Forget ends the client's business with a claim. If the store still has it, it counts as another
+// client's from now on, until an audit removes it or its lease ends.
+//
+// Departures settle in the order in which they began. Say that A hands the lock to B, and B's removal
+// overtakes A's. If B's Release returned now, its caller could tell another process that the lock is
+// free, and that process would still find A in the queue.
+func (q *Queue) Forget(cl *Claim) []Effect {
+	if cl.state == Gone {
+		return q.finish()
+	}
+	if departing := cl.state == Leaving && cl.Token != 0; !departing {
+		q.emit(Effect{Action: Settle, Claim: cl})
+	}
+	q.setState(cl, Gone)
+	delete(q.claims, cl.Ref())
+	for len(q.departures) > 0 && q.departures[0].state == Gone {
+		q.emit(Effect{Action: Settle, Claim: q.departures[0]})
+		q.departures[0], q.departures = nil, q.departures[1:]
+	}
+	return q.finish()
+}
+
+func (q *Queue) setState(cl *Claim, to State) {
+	switch cl.state {
+	case Placing:
+		q.placing--
+	case Waiting:
+		q.waiting--
+	}
+	if cl.state = to; to == Waiting {
+		q.waiting++
+	}
+}
+
+// local returns this client's claim for one of the store's, or nil. A write that was delivered twice
+// can leave a second claim with the same id, so the token must match too.
+func (q *Queue) local(c *store.Claim) *Claim {
+	if cl := q.claims[c.Ref()]; cl != nil && cl.Token == c.Token {
+		return cl
+	}
+	return nil
+}
+
+// Claims returns this client's claims in token order.
+func (q *Queue) Claims() []*Claim {
+	return slices.SortedFunc(maps.Values(q.claims), func(a, b *Claim) int { return cmp.Compare(a.Token, b.Token) })
+}
+
+// LastDeparture returns the claim whose Settle will end the present departures, or nil if there are none.
+func (q *Queue) LastDeparture() *Claim {
+	if len(q.departures) == 0 {
+		return nil
+	}
+	return q.departures[len(q.departures)-1]
+}
+
+// Unused reports whether the queue has nothing that is worth keeping.
+func (q *Queue) Unused() bool { return len(q.claims) == 0 && !q.contended }
