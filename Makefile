@@ -8,7 +8,7 @@ PLATFORMS := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 TEST_PROGRAMS := redis-server:redis-server etcd:etcd-server promtool:prometheus initdb:postgresql
 export PATH := $(PATH)$(addprefix :,$(lastword $(wildcard /usr/lib/postgresql/*/bin)))
 
-.PHONY: demo test soak cutoffs lint dist bench bench-cocotop screenshot
+.PHONY: demo test simulate soak cutoffs lint dist bench bench-cocotop screenshot
 
 demo:
 	go run ./cmd/cocotop demo
@@ -18,14 +18,18 @@ TEST = test -race -parallel 6 $(TESTFLAGS)
 
 # Compiling and the fault harness each run alone: they would starve another test's server until its leases ran out.
 # The race detector confines the SDK's own tests to one thread, so they also run without it.
+# The core's simulator has no goroutines, and runs only without it.
 test:
 	@go build ./... && go build -race ./...
 	@go $(TEST) $$(go list ./... | grep -v '/e2e$$')
 	@go $(TEST) ./e2e
 	@go -C e2e/bench $(TEST) ./...
-	@go test $(TESTFLAGS) ./sdk ./memstore
+	@go test $(TESTFLAGS) ./sdk ./sdk/internal/core ./memstore
 	@for need in $(TEST_PROGRAMS); do command -v $${need%:*} >/dev/null || \
 		echo "Left out: the tests that need $${need%:*}. To run them: apt-get install $${need#*:}"; done
+
+simulate:
+	go test ./sdk/internal/core -count 1 -timeout 30m -v -run '^TestRandomSchedules$$' -schedules 1000000 $(TESTFLAGS)
 
 # STORE is one of the deployments in e2e/guarantees_test.go.
 STORE ?= etcd
