@@ -27,8 +27,8 @@ var mutants = map[string]mutant{
 		slowLastRenewal, []history.Rule{history.Exclusion, history.ToldFirst},
 	},
 	"no owner compare": {
-		"etcdstore/claimtxn.go", "guards = append(guards, createdAt(w.key, w.deletes))",
-		"if w.deletes == 0 { guards = append(guards, createdAt(w.key, 0)) }",
+		"etcdstore/claimtxn.go", "guards = append(guards, conn.CreatedAt(w.key, w.deletes))",
+		"if w.deletes == 0 { guards = append(guards, conn.CreatedAt(w.key, 0)) }",
 		doubledRequests, []history.Rule{history.Exclusion, history.OwnerOnly},
 	},
 	"no sweep": {"sdk/internal/leasing/audit.go", "strays = append(strays, found)", "strays = nil", lateRequests, nil},

@@ -9,6 +9,8 @@ import (
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
+	"github.com/coco/coco/etcdstore/internal/conn"
+	"github.com/coco/coco/etcdstore/internal/schema"
 	"github.com/coco/coco/sdk/store"
 )
 
@@ -23,14 +25,14 @@ func (l *lease) Claims(ctx context.Context) ([]store.Claim, error) {
 	}
 	claims := make([]store.Claim, 0, len(known))
 	var mu sync.Mutex
-	err = s.inChunks(ctx, keys, func(ctx context.Context, from, to int) error {
+	err = s.etcd.InChunks(ctx, keys, func(ctx context.Context, from, to int) error {
 		owned := make([]clientv3.Cmp, 0, to-from)
 		for _, c := range known[from:to] {
-			owned = append(owned, createdAt(c.Key, revisionOf(c.Token)))
+			owned = append(owned, conn.CreatedAt(c.Key, schema.RevisionOf(c.Token)))
 		}
 		// Without a read in it, a transaction may be answered from a stale member.
-		resp, err := s.txn(ctx, owned, []clientv3.Op{clientv3.OpGet(l.marker(), clientv3.WithCountOnly())})
-		if err != nil && !overQuota(err) {
+		resp, err := s.etcd.Txn(ctx, owned, []clientv3.Op{clientv3.OpGet(l.marker(), clientv3.WithCountOnly())})
+		if err != nil && !conn.OverQuota(err) {
 			return err
 		}
 		confirmed := err == nil && resp.Succeeded
@@ -44,7 +46,7 @@ func (l *lease) Claims(ctx context.Context) ([]store.Claim, error) {
 		return nil
 	})
 	if err != nil {
-		return nil, s.explain(err)
+		return nil, s.etcd.WrapError(err)
 	}
 
 	keys = keys[:0]
@@ -53,12 +55,12 @@ func (l *lease) Claims(ctx context.Context) ([]store.Claim, error) {
 			keys = append(keys, key)
 		}
 	}
-	kvs, err := s.getAll(ctx, keys...)
+	kvs, err := s.etcd.GetAll(ctx, keys...)
 	if err != nil {
 		return nil, err
 	}
 	// The marker comes last: if it is there, no claim before it was missing for want of the lease.
-	if marker, err := s.getAll(ctx, l.marker()); err != nil {
+	if marker, err := s.etcd.GetAll(ctx, l.marker()); err != nil {
 		return nil, err
 	} else if marker[0] == nil {
 		return nil, store.ErrNoLease
@@ -89,11 +91,11 @@ func (l *lease) attachedKeys(ctx context.Context) (map[string]bool, error) {
 	l.mu.Lock()
 	ids := append(l.carriers.extraIDs(), l.carriers.first.id)
 	l.mu.Unlock()
-	queues := string(l.store.keys) + queueDir
+	queues := string(l.store.keys) + schema.QueueDir
 	var mu sync.Mutex
 	keys := map[string]bool{}
-	err := eachAtOnce(ctx, len(ids), func(ctx context.Context, i int) error {
-		resp, err := l.store.timeToLive(ctx, ids[i], clientv3.WithAttachedKeys())
+	err := conn.EachAtOnce(ctx, len(ids), func(ctx context.Context, i int) error {
+		resp, err := l.store.etcd.TimeToLive(ctx, ids[i], clientv3.WithAttachedKeys())
 		if errors.Is(err, rpctypes.ErrLeaseNotFound) {
 			return nil
 		} else if err != nil {
@@ -110,5 +112,5 @@ func (l *lease) attachedKeys(ctx context.Context) (map[string]bool, error) {
 		}
 		return nil
 	})
-	return keys, l.store.explain(err)
+	return keys, l.store.etcd.WrapError(err)
 }

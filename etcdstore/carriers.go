@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/coco/coco/etcdstore/internal/conn"
 	"github.com/coco/coco/sdk/store"
 )
 
@@ -190,7 +191,7 @@ func (l *lease) addCarrierLocked() *carrier {
 // while the grant was on its way did not know of c, and counts from a later moment than the grant
 // does. In that case c is renewed once before it takes a key.
 func (l *lease) grantExtra(ctx context.Context, c *carrier, renewalsBefore int) error {
-	granted, err := l.store.grant(ctx, l.ttl+extraLife)
+	granted, err := l.store.etcd.Grant(ctx, l.ttl+extraLife)
 	if err != nil {
 		return err
 	}
@@ -205,7 +206,7 @@ func (l *lease) grantExtra(ctx context.Context, c *carrier, renewalsBefore int) 
 		return errMoved
 	}
 	if overtaken {
-		err = l.store.keepAlive(ctx, c.id, l.ttl)
+		err = l.store.etcd.KeepAlive(ctx, c.id, l.ttl)
 	}
 	if errors.Is(err, rpctypes.ErrLeaseNotFound) {
 		return errMoved
@@ -216,7 +217,7 @@ func (l *lease) grantExtra(ctx context.Context, c *carrier, renewalsBefore int) 
 // checksPermissions reports whether etcd has auth on, or will not say. It asks once for each term.
 func (l *lease) checksPermissions(ctx context.Context) (bool, error) {
 	s := l.store
-	if s.client.Username != "" || s.client.Auth == nil {
+	if s.etcd.Client.Username != "" || s.etcd.Client.Auth == nil {
 		return true, nil
 	}
 	select {
@@ -228,9 +229,9 @@ func (l *lease) checksPermissions(ctx context.Context) (bool, error) {
 	if known := l.authOn.Load(); known != nil {
 		return *known, nil
 	}
-	auth, err := hedged(ctx, s, s.client.AuthStatus)
+	auth, err := conn.Hedged(ctx, s.etcd, s.etcd.Client.AuthStatus)
 	// Before 3.6 only root may ask, and before 3.5 nobody.
-	if err != nil && status.Code(err) != codes.Unimplemented && !errors.Is(s.explain(err), store.ErrRefused) {
+	if err != nil && status.Code(err) != codes.Unimplemented && !errors.Is(s.etcd.WrapError(err), store.ErrRefused) {
 		return false, err
 	}
 	on := err != nil || auth.Enabled
@@ -242,7 +243,7 @@ func (l *lease) checksPermissions(ctx context.Context) (bool, error) {
 // first carrier only. Claims that went with an extra one are found missing by the next audit.
 func (l *lease) explainVia(on *carrier, err error) error {
 	if !errors.Is(err, rpctypes.ErrLeaseNotFound) {
-		return l.store.explain(err)
+		return l.store.etcd.WrapError(err)
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -256,7 +257,7 @@ func (l *lease) explainVia(on *carrier, err error) error {
 // revokeFormer revokes carriers from which every known claim is off. That takes along the puts
 // that arrived late.
 func (l *lease) revokeFormer(ctx context.Context, ids []clientv3.LeaseID) error {
-	if err := l.store.revoke(ctx, ids...); err != nil {
+	if err := l.store.etcd.Revoke(ctx, ids...); err != nil {
 		return err
 	}
 	l.mu.Lock()

@@ -6,6 +6,8 @@ import (
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/coco/coco/etcdstore/internal/schema"
 )
 
 const (
@@ -32,7 +34,7 @@ func (l *lease) carry(ctx context.Context, keys ...string) error {
 		})
 		if err == nil {
 			keys = slices.Concat(left, keys[len(some):])
-		} else if !s.shrinkAfter(err, 2*width+2) {
+		} else if !s.etcd.ShrinkAfter(err, 2*width+2) {
 			return err
 		}
 	}
@@ -43,13 +45,13 @@ func (l *lease) carry(ctx context.Context, keys ...string) error {
 //
 // Nesting gets hundreds of puts into one transaction. That matters under a role: before etcd
 // applies a transaction, it checks each put against every key that its lease has already.
-func (s *Store) carryWidth() int { return int(s.maxOps.Load()-2) / 2 }
+func (s *Store) carryWidth() int { return (s.etcd.MaxOps() - 2) / 2 }
 
 func (s *Store) carrySize() int { return min(s.carryWidth()*s.carryWidth(), maxCarried) }
 
 // carryOnce returns the keys that changed meanwhile, or did not fit.
 func (l *lease) carryOnce(ctx context.Context, keys []string, width int) (left []string, _ error) {
-	kvs, err := l.store.getAll(ctx, keys...)
+	kvs, err := l.store.etcd.GetAll(ctx, keys...)
 	if err != nil {
 		return nil, err
 	}
@@ -66,7 +68,7 @@ func (l *lease) carryOnce(ctx context.Context, keys []string, width int) (left [
 	}
 	if keys[0] != l.marker() {
 		if to, err = l.reserve(ctx, len(kvs)); err != nil {
-			return nil, l.store.explain(err)
+			return nil, l.store.etcd.WrapError(err)
 		}
 		defer l.unreserve(to, len(kvs))
 	}
@@ -109,7 +111,7 @@ func (l *lease) attach(ctx context.Context, kvs []*mvccpb.KeyValue, to clientv3.
 	for size := 0; len(puts) < len(kvs) && size < maxCarryBytes; {
 		kv := kvs[len(puts)]
 		unchanged := clientv3.Compare(clientv3.ModRevision(string(kv.Key)), "=", kv.ModRevision)
-		put := clientv3.OpPut(string(kv.Key), movedValue(kv), clientv3.WithLease(to))
+		put := clientv3.OpPut(string(kv.Key), schema.MovedValue(kv), clientv3.WithLease(to))
 		puts = append(puts, clientv3.OpTxn([]clientv3.Cmp{unchanged}, []clientv3.Op{put}, nil))
 		size += 2*len(kv.Key) + len(kv.Value) + carryOverhead
 	}
@@ -124,10 +126,10 @@ func (l *lease) attach(ctx context.Context, kvs []*mvccpb.KeyValue, to clientv3.
 	}
 	var resp *clientv3.TxnResponse
 	if len(groups) == 1 {
-		resp, err = l.store.txn(ctx, nil, groups)
+		resp, err = l.store.etcd.Txn(ctx, nil, groups)
 	} else {
 		// A hedge would be checked against all the keys that the first copy has moved.
-		resp, err = l.store.client.Txn(ctx).Then(groups...).Commit()
+		resp, err = l.store.etcd.Client.Txn(ctx).Then(groups...).Commit()
 	}
 	if err != nil {
 		return nil, err

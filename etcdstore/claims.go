@@ -6,6 +6,8 @@ import (
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
 
+	"github.com/coco/coco/etcdstore/internal/conn"
+	"github.com/coco/coco/etcdstore/internal/schema"
 	"github.com/coco/coco/sdk/store"
 )
 
@@ -26,9 +28,9 @@ func (l *lease) Enqueue(ctx context.Context, c store.Claim, opts store.EnqueueOp
 func (l *lease) Remove(ctx context.Context, c store.Claim) error {
 	key, token, err := l.locate(ctx, c)
 	if err == nil {
-		w := &write{ctx: ctx, key: key, deletes: revisionOf(token), done: make(chan struct{})}
+		w := &write{ctx: ctx, key: key, deletes: schema.RevisionOf(token), done: make(chan struct{})}
 		l.writes.Submit(w)
-		if err = l.await(ctx, w); overQuota(err) {
+		if err = l.await(ctx, w); conn.OverQuota(err) {
 			w.resent = true
 			err = l.removeUnguarded(ctx, c.ID, w, err)
 		}
@@ -59,7 +61,7 @@ func (l *lease) await(ctx context.Context, w *write) error {
 	case <-w.done:
 		return w.err
 	case <-ctx.Done():
-		return l.store.explain(ctx.Err())
+		return l.store.etcd.WrapError(ctx.Err())
 	}
 }
 
@@ -83,7 +85,7 @@ func (l *lease) locate(ctx context.Context, c store.Claim) (key string, token in
 		select {
 		case <-unsettled.done:
 		case <-ctx.Done():
-			return "", 0, l.store.explain(ctx.Err())
+			return "", 0, l.store.etcd.WrapError(ctx.Err())
 		}
 	}
 	if key = c.Key; own != nil && (key == "" || c.Token == 0) {
@@ -96,7 +98,7 @@ func (l *lease) locate(ctx context.Context, c store.Claim) (key string, token in
 		}
 	}
 	if key != "" {
-		kvs, err := l.store.getAll(ctx, key)
+		kvs, err := l.store.etcd.GetAll(ctx, key)
 		if err != nil {
 			return "", 0, err
 		}
@@ -109,16 +111,16 @@ func (l *lease) locate(ctx context.Context, c store.Claim) (key string, token in
 
 // decodeOwn reports false unless kv is in a queue and on this lease.
 func (l *lease) decodeOwn(kv *mvccpb.KeyValue) (store.Claim, bool) {
-	if kv == nil || leaseOf(kv) != l.ID() {
+	if kv == nil || schema.LeaseOf(kv) != l.ID() {
 		return store.Claim{}, false
 	}
-	r, inQueue := l.store.keys.resourceOf(string(kv.Key))
-	return decodeClaim(r, kv), inQueue
+	r, inQueue := l.store.keys.ResourceOf(string(kv.Key))
+	return schema.DecodeClaim(r, kv), inQueue
 }
 
 // whyMissing returns the contract's error for a claim that is not there.
 func (l *lease) whyMissing(ctx context.Context, id store.ClaimID) error {
-	kvs, err := l.store.getAll(ctx, l.marker(), l.store.keys.eviction(store.ClaimRef{Lease: l.ID(), ID: id}))
+	kvs, err := l.store.etcd.GetAll(ctx, l.marker(), l.store.keys.Eviction(store.ClaimRef{Lease: l.ID(), ID: id}))
 	if err != nil {
 		return err
 	}
@@ -126,16 +128,28 @@ func (l *lease) whyMissing(ctx context.Context, id store.ClaimID) error {
 	if marker == nil {
 		return store.ErrNoLease
 	}
-	if eviction, ok := decodeEviction(notice); ok {
+	if eviction, ok := schema.DecodeEviction(notice); ok {
 		return &eviction
 	}
 	return store.ErrNoClaim
 }
 
-func decodeEviction(kv *mvccpb.KeyValue) (store.Eviction, bool) {
-	if kv == nil {
-		return store.Eviction{}, false
+// removeUnguarded deletes a claim without a transaction, and otherwise returns refusal. Its key
+// is never used again, so the delete cannot hit another claim however late it arrives.
+func (l *lease) removeUnguarded(ctx context.Context, id store.ClaimID, w *write, refusal error) error {
+	l.mu.Lock()
+	retired := l.slots.retire(id, w.key, w.deletes)
+	l.mu.Unlock()
+	if !retired {
+		return refusal
 	}
-	r, err := decodeRecord[evictionRecord](kv)
-	return r.eviction(), err == nil
+	kvs, err := l.store.etcd.GetAll(ctx, w.key)
+	if err != nil {
+		return err
+	}
+	if kvs[0].GetCreateRevision() != w.deletes {
+		return store.ErrNoClaim
+	}
+	_, err = l.store.etcd.Client.Delete(ctx, w.key)
+	return l.store.etcd.WrapError(err)
 }

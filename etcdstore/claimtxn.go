@@ -4,6 +4,8 @@ import (
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
+	"github.com/coco/coco/etcdstore/internal/conn"
+	"github.com/coco/coco/etcdstore/internal/schema"
 	"github.com/coco/coco/sdk/store"
 )
 
@@ -40,7 +42,7 @@ func newClaimTxn(pending int) *claimTxn {
 
 // add reports false if w must wait for another transaction.
 func (t *claimTxn) add(w *write) bool {
-	if _, repeated := t.keys[w.key]; repeated || t.size >= maxTxnKeyBytes || len(t.writes) > 0 && (w.alone || t.writes[0].alone) {
+	if _, repeated := t.keys[w.key]; repeated || t.size >= conn.MaxTxnKeyBytes || len(t.writes) > 0 && (w.alone || t.writes[0].alone) {
 		return false
 	}
 	if w.deletes == 0 {
@@ -76,7 +78,7 @@ func (t *claimTxn) transaction(lease clientv3.LeaseID) (guards []clientv3.Cmp, o
 	guards = make([]clientv3.Cmp, 0, len(t.writes)+1)
 	ops = make([]clientv3.Op, 0, len(t.writes)+len(t.order))
 	for _, w := range t.writes {
-		guards = append(guards, createdAt(w.key, w.deletes))
+		guards = append(guards, conn.CreatedAt(w.key, w.deletes))
 		if w.deletes != 0 {
 			ops = append(ops, clientv3.OpDelete(w.key))
 		}
@@ -85,9 +87,9 @@ func (t *claimTxn) transaction(lease clientv3.LeaseID) (guards []clientv3.Cmp, o
 	for _, q := range t.order {
 		end := clientv3.GetPrefixRangeEnd(q.pool.queue)
 		for _, w := range q.puts {
-			put := clientv3.OpPut(w.key, encodeClaim(&w.claim, w.position), onLease)
+			put := clientv3.OpPut(w.key, schema.EncodeClaim(&w.claim, w.position), onLease)
 			if w.opts.IfEmpty {
-				empty := createdAt(q.pool.queue, 0)
+				empty := conn.CreatedAt(q.pool.queue, 0)
 				empty.GetCompare().RangeEnd = []byte(end)
 				put = clientv3.OpTxn([]clientv3.Cmp{empty}, []clientv3.Op{put}, nil)
 			}
@@ -126,11 +128,11 @@ func (t *claimTxn) place(resp *clientv3.TxnResponse) {
 		}
 		var peeked *store.Queue
 		if q.peek && int64(len(read.Kvs)) == read.Count {
-			peeked = new(decodeQueue(q.pool.resource, read.Kvs, revision))
+			peeked = new(schema.DecodeQueue(q.pool.resource, read.Kvs, revision))
 		}
 		for i, w := range puts {
 			w.placement = store.Placement{
-				Key: w.key, Token: tokenAt(revision, w.position),
+				Key: w.key, Token: schema.TokenAt(revision, w.position),
 				First: i == 0 && read.Count == int64(len(puts)), Queue: peeked,
 			}
 		}

@@ -8,6 +8,7 @@ import (
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
+	"github.com/coco/coco/etcdstore/internal/conn"
 	"github.com/coco/coco/internal/batch"
 	"github.com/coco/coco/sdk/store"
 )
@@ -59,8 +60,8 @@ func (w *write) operations() int {
 func (l *lease) newWritePipeline() *batch.Pipeline[*write] {
 	return batch.New(batch.Config[*write]{
 		// A nested transaction may have only as many operations as its parent leaves.
-		Room: func() int { return int(l.store.maxOps.Load()) - 1 },
-		Cost: (*write).operations, Urgent: (*write).isDelete, Pace: txnPace, Send: l.send, Resident: true,
+		Room: func() int { return l.store.etcd.MaxOps() - 1 },
+		Cost: (*write).operations, Urgent: (*write).isDelete, Pace: conn.TxnPace, Send: l.send, Resident: true,
 	})
 }
 
@@ -105,7 +106,7 @@ func (l *lease) commit(ctx context.Context, t *claimTxn) (again []*write, answer
 	if t.puts > 0 {
 		var err error
 		if on, err = l.reserve(ctx, t.puts); err != nil {
-			return failWrites(t.writes, s.explain(err), false), false
+			return failWrites(t.writes, s.etcd.WrapError(err), false), false
 		}
 		defer l.unreserve(on, t.puts)
 		id = on.id
@@ -115,7 +116,7 @@ func (l *lease) commit(ctx context.Context, t *claimTxn) (again []*write, answer
 		// An extra carrier can outlive the marker, and a lease that has ended must take no claim.
 		guards = append(guards, clientv3.Compare(clientv3.CreateRevision(l.marker()), ">", 0))
 	}
-	resp, err := s.client.Txn(ctx).If(guards...).Then(ops...).Commit()
+	resp, err := s.etcd.Client.Txn(ctx).If(guards...).Then(ops...).Commit()
 	switch {
 	case err == nil && resp.Succeeded:
 		t.place(resp)
@@ -129,10 +130,10 @@ func (l *lease) commit(ctx context.Context, t *claimTxn) (again []*write, answer
 		return again, true
 	case err == nil:
 		return l.resolveConflicts(ctx, t.writes), true
-	case s.shrinkAfter(err, max(len(guards), len(ops))+1):
+	case s.etcd.ShrinkAfter(err, max(len(guards), len(ops))+1):
 		return t.writes, false
 	}
-	return failWrites(t.writes, l.explainVia(on, err), overQuota(err)), false
+	return failWrites(t.writes, l.explainVia(on, err), conn.OverQuota(err)), false
 }
 
 // failWrites finishes the writes of a transaction that has failed, or returns them to be sent again.
@@ -182,7 +183,7 @@ func (l *lease) resolveConflicts(ctx context.Context, writes []*write) (again []
 	for i, w := range writes {
 		keys[i] = w.key
 	}
-	kvs, err := l.store.getAll(ctx, append(keys, l.marker())...)
+	kvs, err := l.store.etcd.GetAll(ctx, append(keys, l.marker())...)
 	l.mu.Lock()
 	stranded := err == nil && slices.ContainsFunc(kvs[:len(keys)], l.onFormerLocked)
 	l.mu.Unlock()

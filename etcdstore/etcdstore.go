@@ -8,10 +8,14 @@ import (
 	"context"
 	"fmt"
 	"strings"
-	"sync/atomic"
+	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
+	"github.com/coco/coco/etcdstore/internal/conn"
+	"github.com/coco/coco/etcdstore/internal/inspect"
+	"github.com/coco/coco/etcdstore/internal/schema"
+	"github.com/coco/coco/etcdstore/internal/watches"
 	"github.com/coco/coco/sdk"
 	"github.com/coco/coco/sdk/store"
 )
@@ -23,19 +27,13 @@ const maxPrefixBytes = 1024
 
 // Store is a [store.Store] on etcd. Give it to [sdk.New].
 type Store struct {
-	client *clientv3.Client
-	keys   layout
-	// maxOps is the most operations that the server is thought to take in a transaction.
-	maxOps atomic.Int64
-	// redialedAt is when the connection's back-off was last cut short, in Unix nanoseconds.
-	redialedAt atomic.Int64
-	// wrappedRoot is the root as the client's wrapped Watcher passes it on, once that is known.
-	wrappedRoot atomic.Pointer[string]
-	streams     streams
-	spares      spareWatches
-	reads       reads
-	runLeases   runLeases
-	sweeps      sweepSchedule
+	etcd      *conn.Conn
+	keys      schema.Layout
+	streams   *watches.Streams
+	inspector *inspect.Inspector
+	spares    spareWatches
+	runLeases runLeases
+	sweeps    sweepSchedule
 }
 
 var _ interface {
@@ -43,6 +41,9 @@ var _ interface {
 	store.Notifier
 	store.SelfChecker
 	store.TurnWaiter
+	store.Reaper
+	store.Inspector
+	store.StrayRemover
 } = (*Store)(nil)
 
 // Option adjusts [New].
@@ -69,13 +70,12 @@ func New(c *clientv3.Client, opts ...Option) (*Store, error) {
 		return nil, invalid("create the store", "the etcd client is nil or incomplete")
 	case o.prefix == "" || len(o.prefix) > maxPrefixBytes:
 		return nil, invalid("create the store", fmt.Sprintf("the prefix must have 1 to %d bytes", maxPrefixBytes))
-	case strings.Contains(o.prefix, rootMark):
-		return nil, invalid("create the store", fmt.Sprintf("the prefix %q contains %q, which is reserved", o.prefix, rootMark))
+	case strings.Contains(o.prefix, schema.RootMark):
+		return nil, invalid("create the store", fmt.Sprintf("the prefix %q contains %q, which is reserved", o.prefix, schema.RootMark))
 	}
-	s := &Store{client: c, keys: layout(o.prefix + rootMark)}
-	s.maxOps.Store(defaultMaxOps)
-	s.reads.shared = s.newReadPipeline()
-	return s, nil
+	etcd := conn.New(c, schema.Layout(o.prefix+schema.RootMark))
+	streams := watches.New(etcd)
+	return &Store{etcd: etcd, keys: etcd.Keys, streams: streams, inspector: inspect.New(etcd, streams)}, nil
 }
 
 func invalid(op, problem string) error {
@@ -90,48 +90,60 @@ func Fence(h *sdk.Hold) (clientv3.Cmp, error) {
 	if err != nil {
 		return neverTrue(), err
 	}
-	if !strings.Contains(claim.Key, rootMark+queueDir) {
+	if !strings.Contains(claim.Key, schema.RootMark+schema.QueueDir) {
 		return neverTrue(), invalid("fence "+claim.Resource.String(), "the hold is not from an etcd store")
 	}
-	return createdAt(claim.Key, revisionOf(claim.Token)), nil
+	return conn.CreatedAt(claim.Key, schema.RevisionOf(claim.Token)), nil
 }
 
 // neverTrue keeps a write out even if its caller ignores Fence's error.
-func neverTrue() clientv3.Cmp { return createdAt(rootMark, -1) }
+func neverTrue() clientv3.Cmp { return conn.CreatedAt(schema.RootMark, -1) }
 
 // Ping makes a linearizable read under the prefix.
 func (s *Store) Ping(ctx context.Context) error {
-	_, err := s.get(ctx, string(s.keys), clientv3.WithCountOnly())
-	return s.explain(err)
+	_, err := s.etcd.Get(ctx, string(s.keys), clientv3.WithCountOnly())
+	return s.etcd.WrapError(err)
 }
 
 // Queue implements [store.Store].
 func (s *Store) Queue(ctx context.Context, r store.Resource) (store.Queue, error) {
-	resp, err := s.read(ctx, s.keys.queue(r), clientv3.WithPrefix())
+	resp, err := s.etcd.Read(ctx, s.keys.Queue(r), clientv3.WithPrefix())
 	if err != nil {
-		return store.Queue{}, s.explain(err)
+		return store.Queue{}, s.etcd.WrapError(err)
 	}
-	return decodeQueue(r, resp.Kvs, resp.Header.Revision), nil
+	return schema.DecodeQueue(r, resp.Kvs, resp.Header.Revision), nil
 }
 
 // Owners implements [store.Store].
 func (s *Store) Owners(ctx context.Context, leases []store.LeaseID) (map[store.LeaseID]store.Owner, error) {
-	keys := make([]string, len(leases))
-	for i, id := range leases {
-		keys[i] = s.keys.marker(id)
-	}
-	markers, err := s.getAll(ctx, keys...)
-	if err != nil {
-		return nil, err
-	}
-	owners := make(map[store.LeaseID]store.Owner, len(leases))
-	for i, kv := range markers {
-		if kv == nil {
-			continue
-		}
-		if r, err := decodeRecord[leaseRecord](kv); err == nil {
-			owners[leases[i]] = r.Owner
-		}
-	}
-	return owners, nil
+	return s.inspector.Owners(ctx, leases)
+}
+
+// Inspect implements [store.Inspector] with one watch on the whole prefix.
+func (s *Store) Inspect(ctx context.Context, report func(store.Update)) error {
+	return s.inspector.Inspect(ctx, report)
+}
+
+// LeaseLeft implements [store.Inspector]. etcd counts in whole seconds.
+func (s *Store) LeaseLeft(ctx context.Context, id store.LeaseID) (time.Duration, error) {
+	return s.inspector.LeaseLeft(ctx, id)
+}
+
+// LatchParts implements [store.Inspector].
+func (s *Store) LatchParts(ctx context.Context, l store.Latch, limit int) ([]string, error) {
+	return s.inspector.LatchParts(ctx, l, limit)
+}
+
+// Evict implements [store.Inspector]. It writes the notice that the claim's owner watches for.
+func (s *Store) Evict(ctx context.Context, c store.Claim, reason string, force bool) error {
+	return s.inspector.Evict(ctx, c, reason, force)
+}
+
+// Health implements [store.Inspector]. It examines each endpoint that the client was given.
+func (s *Store) Health(ctx context.Context) ([]store.Finding, error) { return s.inspector.Health(ctx) }
+
+// RemoveStray implements [store.StrayRemover]. It does not revoke the record's etcd lease, which may have
+// other keys. The parts of a latch that was overwritten go when that lease expires.
+func (s *Store) RemoveStray(ctx context.Context, key string) error {
+	return s.inspector.RemoveStray(ctx, key)
 }

@@ -115,7 +115,7 @@ func cocoGoroutines(t *testing.T) []string {
 	}
 	return slices.DeleteFunc(strings.Split(profile.String(), "\n\n"), func(stack string) bool {
 		return !strings.Contains(stack, "coco/sdk.(") && !strings.Contains(stack, "coco/etcdstore.(") &&
-			!strings.Contains(stack, "client/v3.(*watch")
+			!strings.Contains(stack, "coco/etcdstore/internal/") && !strings.Contains(stack, "client/v3.(*watch")
 	})
 }
 
@@ -138,7 +138,7 @@ func TestAStoreKeepsNoGoroutineOrKeyOnceItsClientsAreClosed(t *testing.T) {
 	h := c.take(holder.Lock("job"))
 	queued := c.line(waiter, "job")
 	c.eventually("the check sees a watch", func() bool {
-		return strings.Contains(strings.Join(cocoGoroutines(t), ""), "etcdstore.(*stream)")
+		return strings.Contains(strings.Join(cocoGoroutines(t), ""), "watches.(*stream)")
 	})
 	c.ok(waiter.Close())
 	<-queued.done

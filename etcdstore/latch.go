@@ -8,6 +8,8 @@ import (
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
+	"github.com/coco/coco/etcdstore/internal/conn"
+	"github.com/coco/coco/etcdstore/internal/schema"
 	"github.com/coco/coco/sdk/store"
 )
 
@@ -17,50 +19,50 @@ func (s *Store) CreateLatch(ctx context.Context, name string, count int, ttl tim
 	if existing, err := s.ReadLatch(ctx, name); !errors.Is(err, store.ErrNoLatch) {
 		return existing, err
 	}
-	granted, err := s.grant(ctx, ttl)
+	granted, err := s.etcd.Grant(ctx, ttl)
 	if err != nil {
 		return store.Latch{}, err
 	}
-	key := s.keys.latch(name)
+	key := s.keys.Latch(name)
 	expires := time.Now().Add(time.Duration(granted.TTL) * time.Second)
-	value := encodeRecord(latchRecord{versioned: currentFormat, Count: count, ExpiresMS: expires.UnixMilli()})
-	kv, err := s.writeLatch(ctx, key, []clientv3.Cmp{createdAt(key, 0)}, clientv3.OpPut(key, value, clientv3.WithLease(granted.ID)))
+	value := schema.EncodeRecord(&schema.LatchRecord{Count: count, ExpiresMS: expires.UnixMilli()})
+	kv, err := s.writeLatch(ctx, key, []clientv3.Cmp{conn.CreatedAt(key, 0)}, clientv3.OpPut(key, value, clientv3.WithLease(granted.ID)))
 	if err != nil {
 		return store.Latch{}, err
 	}
 	if kv.Lease != int64(granted.ID) {
-		_ = s.revoke(ctx, granted.ID) // It has no keys, and expires by itself otherwise.
+		_ = s.etcd.Revoke(ctx, granted.ID) // It has no keys, and expires by itself otherwise.
 	}
-	return decodeLatch(name, kv)
+	return schema.DecodeLatch(name, kv)
 }
 
 // writeLatch does the writes if the guards hold, and in any case returns the latch's key as it
 // is afterwards, or nil.
 func (s *Store) writeLatch(ctx context.Context, key string, guards []clientv3.Cmp, writes ...clientv3.Op) (*mvccpb.KeyValue, error) {
 	read := clientv3.OpGet(key)
-	resp, err := s.txn(ctx, guards, append(writes, read), read)
+	resp, err := s.etcd.Txn(ctx, guards, append(writes, read), read)
 	if err != nil {
-		return nil, s.explain(err)
+		return nil, s.etcd.WrapError(err)
 	}
-	return onlyKey(resp.Responses[len(resp.Responses)-1]), nil
+	return conn.OnlyKey(resp.Responses[len(resp.Responses)-1]), nil
 }
 
 // ReadLatch implements [store.Latches].
 func (s *Store) ReadLatch(ctx context.Context, name string) (store.Latch, error) {
-	kvs, err := s.getAll(ctx, s.keys.latch(name))
+	kvs, err := s.etcd.GetAll(ctx, s.keys.Latch(name))
 	if err != nil {
 		return store.Latch{}, err
 	}
 	if kvs[0] == nil {
 		return store.Latch{}, store.ErrNoLatch
 	}
-	return decodeLatch(name, kvs[0])
+	return schema.DecodeLatch(name, kvs[0])
 }
 
 // CountDown implements [store.Latches].
 func (s *Store) CountDown(ctx context.Context, l store.Latch, part string) (store.Latch, error) {
-	key, partKey := s.keys.latch(l.Name), s.keys.part(l.ID, part)
-	kv, err := s.writeLatch(ctx, key, append(s.stillCounting(l), createdAt(partKey, 0)),
+	key, partKey := s.keys.Latch(l.Name), s.keys.Part(l.ID, part)
+	kv, err := s.writeLatch(ctx, key, append(s.stillCounting(l), conn.CreatedAt(partKey, 0)),
 		clientv3.OpPut(partKey, "", clientv3.WithLease(clientv3.LeaseID(l.ID))),
 		clientv3.OpPut(key, "", clientv3.WithIgnoreValue(), clientv3.WithIgnoreLease()))
 	if err != nil {
@@ -71,12 +73,12 @@ func (s *Store) CountDown(ctx context.Context, l store.Latch, part string) (stor
 
 // FailLatch implements [store.Latches].
 func (s *Store) FailLatch(ctx context.Context, l store.Latch, cause string) (store.Latch, error) {
-	key, onLease := s.keys.latch(l.Name), clientv3.WithLease(clientv3.LeaseID(l.ID))
-	value := encodeRecord(latchRecord{
-		versioned: currentFormat, Count: l.Count, ExpiresMS: l.Expires.UnixMilli(), Failed: true, Cause: cause,
+	key, onLease := s.keys.Latch(l.Name), clientv3.WithLease(clientv3.LeaseID(l.ID))
+	value := schema.EncodeRecord(&schema.LatchRecord{
+		Count: l.Count, ExpiresMS: l.Expires.UnixMilli(), Failed: true, Cause: cause,
 	})
 	kv, err := s.writeLatch(ctx, key, s.stillCounting(l),
-		clientv3.OpPut(s.keys.failed(l.ID), "", onLease), clientv3.OpPut(key, value, onLease))
+		clientv3.OpPut(s.keys.Failed(l.ID), "", onLease), clientv3.OpPut(key, value, onLease))
 	if err != nil {
 		return store.Latch{}, err
 	}
@@ -85,11 +87,11 @@ func (s *Store) FailLatch(ctx context.Context, l store.Latch, cause string) (sto
 
 // stillCounting holds while this very latch is there, above zero and not failed.
 func (s *Store) stillCounting(l store.Latch) []clientv3.Cmp {
-	key := s.keys.latch(l.Name)
+	key := s.keys.Latch(l.Name)
 	return []clientv3.Cmp{
 		clientv3.Compare(clientv3.LeaseValue(key), "=", int64(l.ID)),
 		clientv3.Compare(clientv3.Version(key), "<", int64(l.Count)+1),
-		createdAt(s.keys.failed(l.ID), 0),
+		conn.CreatedAt(s.keys.Failed(l.ID), 0),
 	}
 }
 
@@ -97,10 +99,10 @@ func decodeSameLatch(l store.Latch, kv *mvccpb.KeyValue) (store.Latch, error) {
 	if kv == nil || kv.Lease != int64(l.ID) {
 		return store.Latch{}, store.ErrNoLatch
 	}
-	return decodeLatch(l.Name, kv)
+	return schema.DecodeLatch(l.Name, kv)
 }
 
 // DeleteLatch implements [store.Latches].
 func (s *Store) DeleteLatch(ctx context.Context, l store.Latch) error {
-	return s.revoke(ctx, clientv3.LeaseID(l.ID))
+	return s.etcd.Revoke(ctx, clientv3.LeaseID(l.ID))
 }

@@ -13,15 +13,13 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/coco/coco/etcdstore/internal/conn"
+	"github.com/coco/coco/etcdstore/internal/schema"
 	"github.com/coco/coco/internal/batch"
 	"github.com/coco/coco/sdk/store"
 )
 
 const (
-	// lossMemory is how long a lost lease's client record stays.
-	lossMemory = 24 * time.Hour
-	// recordRefresh is how often a live client keeps that record's own lease alive.
-	recordRefresh = 5 * time.Minute
 	// choreTimeout bounds work that no caller waits for.
 	choreTimeout = 5 * time.Second
 )
@@ -57,18 +55,18 @@ type lease struct {
 
 // Grant implements [store.Store].
 func (s *Store) Grant(ctx context.Context, owner store.Owner, ttl time.Duration) (store.Lease, error) {
-	s.redial()
-	before, err := s.get(ctx, string(s.keys), clientv3.WithCountOnly())
+	s.etcd.Redial()
+	before, err := s.etcd.Get(ctx, string(s.keys), clientv3.WithCountOnly())
 	if err != nil {
-		return nil, s.explain(err)
+		return nil, s.etcd.WrapError(err)
 	}
 	var granting errgroup.Group
 	var record *clientv3.LeaseGrantResponse
 	granting.Go(func() (err error) {
-		record, err = s.grant(ctx, ttl+lossMemory+recordRefresh)
+		record, err = s.etcd.Grant(ctx, ttl+schema.LossMemory+schema.RecordRefresh)
 		return err
 	})
-	granted, err := s.grant(ctx, ttl)
+	granted, err := s.etcd.Grant(ctx, ttl)
 	if recordErr := granting.Wait(); recordErr != nil {
 		return nil, recordErr // The other lease has no keys, and expires unseen.
 	}
@@ -78,14 +76,14 @@ func (s *Store) Grant(ctx context.Context, owner store.Owner, ttl time.Duration)
 		l = s.newLease(granted.ID, record.ID, ttl)
 		l.carriers.term = before.Header.GetRaftTerm()
 		l.history = history{cluster: before.Header.GetClusterId(), revision: before.Header.GetRevision()}
-		err = l.announce(ctx, leaseRecord{versioned: currentFormat, Owner: owner, TTL: granted.TTL, StartedMS: time.Now().UnixMilli()})
+		err = l.announce(ctx, schema.LeaseRecord{Owner: owner, TTL: granted.TTL, StartedMS: time.Now().UnixMilli()})
 	}
 	if err != nil {
 		// The records may have been written, and would show a loss that never was.
 		tidy, cancel := context.WithTimeout(context.WithoutCancel(ctx), 250*time.Millisecond)
 		defer cancel()
-		if s.revoke(tidy, record.ID) == nil && l != nil {
-			_ = s.revoke(tidy, l.id)
+		if s.etcd.Revoke(tidy, record.ID) == nil && l != nil {
+			_ = s.etcd.Revoke(tidy, l.id)
 		}
 		return nil, err
 	}
@@ -104,15 +102,15 @@ func (s *Store) newLease(id, record clientv3.LeaseID, ttl time.Duration) *lease 
 
 // announce writes the lease's records. Meanwhile it tries a keep-alive, so that nobody is given a
 // hold which could never be renewed.
-func (l *lease) announce(ctx context.Context, r leaseRecord) error {
-	s, value, began := l.store, encodeRecord(r), time.Now()
+func (l *lease) announce(ctx context.Context, r schema.LeaseRecord) error {
+	s, value, began := l.store, schema.EncodeRecord(&r), time.Now()
 	trial, endTrial := context.WithCancel(ctx)
 	defer endTrial()
 	var renewing errgroup.Group
-	renewing.Go(func() error { return s.keepAlive(trial, l.id, l.ttl) })
-	_, err := s.txn(ctx, nil, []clientv3.Op{
+	renewing.Go(func() error { return s.etcd.KeepAlive(trial, l.id, l.ttl) })
+	_, err := s.etcd.Txn(ctx, nil, []clientv3.Op{
 		clientv3.OpPut(l.marker(), value, clientv3.WithLease(l.id)),
-		clientv3.OpPut(s.keys.client(l.ID()), value, clientv3.WithLease(l.record)),
+		clientv3.OpPut(s.keys.Client(l.ID()), value, clientv3.WithLease(l.record)),
 	})
 	roundTrip := time.Since(began)
 	if err != nil {
@@ -120,11 +118,11 @@ func (l *lease) announce(ctx context.Context, r leaseRecord) error {
 	}
 	switch renewErr := renewing.Wait(); {
 	case err != nil:
-		return s.explain(err)
-	case errors.Is(renewErr, errNotRenewed):
-		return fmt.Errorf("%w: etcd grants leases but does not renew them; %s: %w", store.ErrRefused, proxyHint, renewErr)
+		return s.etcd.WrapError(err)
+	case errors.Is(renewErr, conn.ErrNotRenewed):
+		return fmt.Errorf("%w: etcd grants leases but does not renew them; %s: %w", store.ErrRefused, conn.ProxyHint, renewErr)
 	case renewErr != nil:
-		return fmt.Errorf("a new lease was not renewed (%s): %w", proxyHint, s.explain(renewErr))
+		return fmt.Errorf("a new lease was not renewed (%s): %w", conn.ProxyHint, s.etcd.WrapError(renewErr))
 	}
 	l.writes.Expect(roundTrip)
 	return nil
@@ -132,7 +130,7 @@ func (l *lease) announce(ctx context.Context, r leaseRecord) error {
 
 func (l *lease) ID() store.LeaseID { return store.LeaseID(l.id) }
 
-func (l *lease) marker() string { return l.store.keys.marker(l.ID()) }
+func (l *lease) marker() string { return l.store.keys.Marker(l.ID()) }
 
 // choreLocked starts work that no caller waits for, unless the lease is closed.
 func (l *lease) choreLocked(do func(context.Context)) {
@@ -155,25 +153,25 @@ func (l *lease) Close(ctx context.Context, how store.Ending) error {
 
 	s := l.store
 	s.spares.closeAll()
-	s.redial()
+	s.etcd.Redial()
 	l.mu.Lock()
 	// The marker is on the first carrier or, during a move, on a former one.
 	marked, extra := append(slices.Clone(l.carriers.former), l.carriers.first.id), l.carriers.extraIDs()
 	l.mu.Unlock()
-	revokeCarriers := func() error { return cmp.Or(s.revoke(ctx, marked...), s.revoke(ctx, extra...)) }
+	revokeCarriers := func() error { return cmp.Or(s.etcd.Revoke(ctx, marked...), s.etcd.Revoke(ctx, extra...)) }
 	switch how {
 	case store.Lost:
 		return revokeCarriers()
 	case store.Clean:
 		// A client record without its marker is what a loss looks like, so they go together.
-		_, err := s.txn(ctx, nil, []clientv3.Op{clientv3.OpDelete(l.marker()), clientv3.OpDelete(s.keys.client(l.ID()))})
-		if overQuota(err) {
-			return cmp.Or(s.revoke(ctx, l.record), revokeCarriers())
+		_, err := s.etcd.Txn(ctx, nil, []clientv3.Op{clientv3.OpDelete(l.marker()), clientv3.OpDelete(s.keys.Client(l.ID()))})
+		if conn.OverQuota(err) {
+			return cmp.Or(s.etcd.Revoke(ctx, l.record), revokeCarriers())
 		}
 		if err != nil {
-			return s.explain(err)
+			return s.etcd.WrapError(err)
 		}
-		return cmp.Or(revokeCarriers(), s.revoke(ctx, l.record))
+		return cmp.Or(revokeCarriers(), s.etcd.Revoke(ctx, l.record))
 	}
 	return nil
 }

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/coco/coco/etcdstore/internal/conn"
+	"github.com/coco/coco/internal/retry"
 	"github.com/coco/coco/sdk/store"
 )
 
@@ -45,13 +47,13 @@ func (l *lease) awaitMove(ctx context.Context, first *carrier, newTerm uint64) e
 	}
 	l.mu.Unlock()
 	if m == nil {
-		return l.store.explain(l.background.Err())
+		return l.store.etcd.WrapError(l.background.Err())
 	}
 	select {
 	case <-m.done:
 		return m.err
 	case <-ctx.Done():
-		return fmt.Errorf("move the claims after a change of leader: %w", l.store.explain(ctx.Err()))
+		return fmt.Errorf("move the claims after a change of leader: %w", l.store.etcd.WrapError(ctx.Err()))
 	}
 }
 
@@ -67,7 +69,7 @@ func (l *lease) moveKeys(ctx context.Context, newTerm uint64) error {
 	l.mu.Unlock()
 
 	parts := slices.Collect(slices.Chunk(keys, l.store.carrySize()))
-	if err := eachAtOnce(ctx, len(parts), func(ctx context.Context, i int) error { return l.carry(ctx, parts[i]...) }); err != nil {
+	if err := conn.EachAtOnce(ctx, len(parts), func(ctx context.Context, i int) error { return l.carry(ctx, parts[i]...) }); err != nil {
 		return err
 	}
 	// The marker comes last, so that the lease ends if its old carrier does before the claims are off it.
@@ -85,7 +87,7 @@ func (l *lease) moveKeys(ctx context.Context, newTerm uint64) error {
 
 // replaceCarriers makes every carrier former, and grants a new first one.
 func (l *lease) replaceCarriers(ctx context.Context, term uint64) error {
-	granted, err := l.store.grant(ctx, l.ttl)
+	granted, err := l.store.etcd.Grant(ctx, l.ttl)
 	if err != nil {
 		return err
 	}
@@ -110,7 +112,7 @@ func (l *lease) insist(ctx context.Context, step func(context.Context) error) er
 		if err == nil || errors.Is(err, store.ErrNoLease) || errors.Is(err, store.ErrRefused) {
 			return err
 		}
-		if !sleep(ctx, movePause) {
+		if !retry.Sleep(ctx, movePause) {
 			return err
 		}
 	}

@@ -9,6 +9,8 @@ import (
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
+	"github.com/coco/coco/etcdstore/internal/schema"
+	"github.com/coco/coco/etcdstore/internal/watches"
 	"github.com/coco/coco/sdk/store"
 )
 
@@ -18,18 +20,18 @@ var errRewritten = errors.New("etcd: a claim was overwritten")
 func (*Store) ChecksItsWatches() {}
 
 // follow reports the keys once, and then each batch of later events, until the watch or a report fails.
-func (s *Store) follow(ctx context.Context, keys span, state func(*clientv3.GetResponse) error, changes func([]*clientv3.Event) error) error {
-	w := s.watch(keys, false)
-	defer w.close()
+func (s *Store) follow(ctx context.Context, keys watches.Span, state func(*clientv3.GetResponse) error, changes func([]*clientv3.Event) error) error {
+	w := s.streams.Open(keys, false)
+	defer w.Close()
 	// The read does not wait for the watch to open. If it gets to etcd first, and the watch starts
 	// at a later revision, something could fall between them, and it is made again.
-	read, err := s.readWithin(ctx, keys.key, clientv3.WithRange(keys.end))
+	read, err := s.etcd.ReadWithTimeout(ctx, keys.Key, clientv3.WithRange(keys.End))
 	if err != nil {
 		return err
 	}
-	openedAt, err := w.awaitOpen(ctx)
+	openedAt, err := w.AwaitOpen(ctx)
 	if err == nil && read.Header.Revision < openedAt {
-		read, err = s.readWithin(ctx, keys.key, clientv3.WithRange(keys.end))
+		read, err = s.etcd.ReadWithTimeout(ctx, keys.Key, clientv3.WithRange(keys.End))
 	}
 	if err != nil {
 		return err
@@ -37,7 +39,7 @@ func (s *Store) follow(ctx context.Context, keys span, state func(*clientv3.GetR
 	readAt := read.Header.Revision
 	for err = state(read); err == nil; {
 		var events []*clientv3.Event
-		events, err = w.next(ctx)
+		events, err = w.Next(ctx)
 		for len(events) > 0 && events[0].Kv.ModRevision <= readAt {
 			events = events[1:]
 		}
@@ -50,8 +52,8 @@ func (s *Store) follow(ctx context.Context, keys span, state func(*clientv3.GetR
 
 // WatchQueue implements [store.Notifier].
 func (s *Store) WatchQueue(ctx context.Context, r store.Resource, report func(store.Change)) error {
-	return s.follow(ctx, folder(s.keys.queue(r)), func(read *clientv3.GetResponse) error {
-		q := decodeQueue(r, read.Kvs, read.Header.Revision)
+	return s.follow(ctx, watches.Folder(s.keys.Queue(r)), func(read *clientv3.GetResponse) error {
+		q := schema.DecodeQueue(r, read.Kvs, read.Header.Revision)
 		report(store.Change{Reset: true, Joined: q.Claims, Horizon: q.Horizon})
 		return nil
 	}, func(events []*clientv3.Event) error {
@@ -78,7 +80,7 @@ func changeOf(r store.Resource, events []*clientv3.Event) (store.Change, error) 
 			left = append(left, key)
 		} else if !e.IsCreate() {
 			// A claim that has only moved to another carrier is no change.
-			if decodeClaim(r, e.Kv).Unreadable {
+			if schema.DecodeClaim(r, e.Kv).Unreadable {
 				return store.Change{}, errRewritten // The fresh read that follows shows it as unreadable.
 			}
 		} else if _, deleted := deletedLater[string(e.Kv.Key)]; !deleted {
@@ -86,7 +88,7 @@ func changeOf(r store.Resource, events []*clientv3.Event) (store.Change, error) 
 		}
 	}
 	slices.Reverse(joined)
-	q := decodeQueue(r, joined, events[len(events)-1].Kv.ModRevision)
+	q := schema.DecodeQueue(r, joined, events[len(events)-1].Kv.ModRevision)
 	return store.Change{Left: left, Joined: q.Claims, Horizon: q.Horizon}, nil
 }
 
@@ -99,7 +101,7 @@ func (s *Store) WatchLatch(ctx context.Context, l store.Latch, report func(store
 		}
 		return err
 	}
-	return s.follow(ctx, span{key: s.keys.latch(l.Name)}, func(read *clientv3.GetResponse) error {
+	return s.follow(ctx, watches.Span{Key: s.keys.Latch(l.Name)}, func(read *clientv3.GetResponse) error {
 		if len(read.Kvs) == 0 {
 			return store.ErrNoLatch
 		}
@@ -127,7 +129,7 @@ func (s *Store) WatchEvictions(ctx context.Context, lease store.LeaseID, report 
 }
 
 func (s *Store) awaitLeaseEnd(ctx context.Context, lease store.LeaseID) error {
-	return s.follow(ctx, span{key: s.keys.marker(lease)}, func(read *clientv3.GetResponse) error {
+	return s.follow(ctx, watches.Span{Key: s.keys.Marker(lease)}, func(read *clientv3.GetResponse) error {
 		if len(read.Kvs) == 0 {
 			return store.ErrNoLease
 		}
@@ -142,11 +144,11 @@ func (s *Store) awaitLeaseEnd(ctx context.Context, lease store.LeaseID) error {
 
 func (s *Store) watchNotices(ctx context.Context, lease store.LeaseID, report func(store.Eviction)) error {
 	tell := func(kv *mvccpb.KeyValue) {
-		if eviction, ok := decodeEviction(kv); ok && eviction.Claim.Lease == lease {
+		if eviction, ok := schema.DecodeEviction(kv); ok && eviction.Claim.Lease == lease {
 			report(eviction)
 		}
 	}
-	return s.follow(ctx, folder(s.keys.evictions(lease)), func(read *clientv3.GetResponse) error {
+	return s.follow(ctx, watches.Folder(s.keys.Evictions(lease)), func(read *clientv3.GetResponse) error {
 		for _, kv := range read.Kvs {
 			tell(kv)
 		}

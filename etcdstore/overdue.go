@@ -10,6 +10,9 @@ import (
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/coco/coco/etcdstore/internal/conn"
+	"github.com/coco/coco/etcdstore/internal/schema"
 )
 
 const (
@@ -41,7 +44,7 @@ func (w *sweeper) run(ctx context.Context) error {
 		name  string
 		sweep func(context.Context, []*mvccpb.KeyValue) error
 	}{
-		{clientDir, w.sweepLosses}, {evictionDir, w.sweepEvictions}, {latchDir, w.sweepLatches}, {runDir, w.sweepRuns},
+		{schema.ClientDir, w.sweepLosses}, {schema.EvictionDir, w.sweepEvictions}, {schema.LatchDir, w.sweepLatches}, {schema.RunDir, w.sweepRuns},
 	} {
 		from := string(w.store.keys) + folder.name
 		for end, more := clientv3.GetPrefixRangeEnd(from), true; more; {
@@ -69,7 +72,7 @@ func (w *sweeper) readPage(ctx context.Context, from, end string) (page *clientv
 		return nil, ctx.Err()
 	}
 	err = sweepStep(ctx, func(ctx context.Context) (err error) {
-		page, err = w.store.get(ctx, from, clientv3.WithRange(end), clientv3.WithLimit(sweepPageSize))
+		page, err = w.store.etcd.Get(ctx, from, clientv3.WithRange(end), clientv3.WithLimit(sweepPageSize))
 		return err
 	})
 	if err == nil && page.Header.GetRaftTerm() > w.term {
@@ -86,7 +89,7 @@ func sweepStep(ctx context.Context, step func(context.Context) error) error {
 
 func (w *sweeper) lifeOf(ctx context.Context, lease int64) (life *clientv3.LeaseTimeToLiveResponse, err error) {
 	err = sweepStep(ctx, func(ctx context.Context) (err error) {
-		life, err = w.store.timeToLive(ctx, clientv3.LeaseID(lease))
+		life, err = w.store.etcd.TimeToLive(ctx, clientv3.LeaseID(lease))
 		return err
 	})
 	return life, err
@@ -99,18 +102,18 @@ func (w *sweeper) sweepLosses(ctx context.Context, page []*mvccpb.KeyValue) erro
 	var due, undated []*mvccpb.KeyValue
 	var markers []string
 	for _, kv := range page {
-		a := keys.addressOf(string(kv.Key))
-		switch r, err := decodeRecord[leaseRecord](kv); {
-		case err != nil || a.folder != clientDir:
+		a := keys.AddressOf(string(kv.Key))
+		switch r, err := schema.DecodeRecord[schema.LeaseRecord](kv); {
+		case err != nil || a.Folder != schema.ClientDir:
 		case r.LostByMS == 0:
-			undated, markers = append(undated, kv), append(markers, keys.marker(a.claim.Lease))
-		case overdue(time.UnixMilli(r.LostByMS).Add(lossMemory)):
+			undated, markers = append(undated, kv), append(markers, keys.Marker(a.Claim.Lease))
+		case overdue(time.UnixMilli(r.LostByMS).Add(schema.LossMemory)):
 			due = append(due, kv)
 		}
 	}
 	var live []*mvccpb.KeyValue
 	err := sweepStep(ctx, func(ctx context.Context) (err error) {
-		live, err = w.store.getAll(ctx, markers...)
+		live, err = w.store.etcd.GetAll(ctx, markers...)
 		return err
 	})
 	for i := 0; err == nil && i < len(undated); i++ {
@@ -129,25 +132,25 @@ func (w *sweeper) dateLoss(ctx context.Context, kv *mvccpb.KeyValue) error {
 	if err != nil {
 		return err
 	}
-	r, _ := decodeRecord[leaseRecord](kv) // The caller has read it.
-	r.LostByMS = lostBy(life, time.Duration(r.TTL)*time.Second).UnixMilli()
+	r, _ := schema.DecodeRecord[schema.LeaseRecord](kv) // The caller has read it.
+	r.LostByMS = schema.LostBy(life, time.Duration(r.TTL)*time.Second).UnixMilli()
 	return sweepStep(ctx, func(ctx context.Context) error {
-		_, err := w.store.txn(ctx, []clientv3.Cmp{notModifiedSince(kv)},
-			[]clientv3.Op{clientv3.OpPut(string(kv.Key), encodeRecord(r), clientv3.WithIgnoreLease())})
+		_, err := w.store.etcd.Txn(ctx, []clientv3.Cmp{conn.NotModifiedSince(kv)},
+			[]clientv3.Op{clientv3.OpPut(string(kv.Key), schema.EncodeRecord(&r), clientv3.WithIgnoreLease())})
 		return err
 	})
 }
 
 func (w *sweeper) sweepEvictions(ctx context.Context, page []*mvccpb.KeyValue) error {
 	return w.remove(ctx, slices.DeleteFunc(page, func(kv *mvccpb.KeyValue) bool {
-		r, err := decodeRecord[evictionRecord](kv)
-		return err != nil || r.AtMS < 1 || !overdue(time.UnixMilli(r.AtMS).Add(lossMemory))
+		r, err := schema.DecodeRecord[schema.EvictionRecord](kv)
+		return err != nil || r.AtMS < 1 || !overdue(time.UnixMilli(r.AtMS).Add(schema.LossMemory))
 	}))
 }
 
 func (w *sweeper) sweepLatches(ctx context.Context, page []*mvccpb.KeyValue) error {
 	for _, kv := range page {
-		if l, err := decodeLatch("", kv); err == nil && l.Expires.UnixMilli() > 0 && overdue(l.Expires) {
+		if l, err := schema.DecodeLatch("", kv); err == nil && l.Expires.UnixMilli() > 0 && overdue(l.Expires) {
 			if err := sweepStep(ctx, func(ctx context.Context) error { return w.store.DeleteLatch(ctx, l) }); err != nil {
 				return err
 			}
@@ -165,7 +168,7 @@ func (w *sweeper) sweepRuns(ctx context.Context, page []*mvccpb.KeyValue) error 
 	}
 	var old []run
 	for _, kv := range page {
-		if r, err := decodeRun(kv); err == nil && overdue(time.UnixMilli(r.AtMS)) {
+		if r, err := schema.DecodeRun(kv); err == nil && overdue(time.UnixMilli(r.AtMS)) {
 			old = append(old, run{kv, time.UnixMilli(r.AtMS)})
 		}
 	}
@@ -201,22 +204,22 @@ func (w *sweeper) remove(ctx context.Context, due []*mvccpb.KeyValue) error {
 	slices.SortFunc(due, func(a, b *mvccpb.KeyValue) int { return cmp.Compare(a.Lease, b.Lease) })
 	for len(due) > 0 {
 		// One transaction takes the records of one lease, or as many of them as fit.
-		lease, most := due[0].Lease, min(len(due), int(w.store.maxOps.Load())-1)
+		lease, most := due[0].Lease, min(len(due), w.store.etcd.MaxOps()-1)
 		var deletes []clientv3.Op
-		for size := 0; len(deletes) < most && due[len(deletes)].Lease == lease && size < maxTxnKeyBytes; {
+		for size := 0; len(deletes) < most && due[len(deletes)].Lease == lease && size < conn.MaxTxnKeyBytes; {
 			kv := due[len(deletes)]
-			deletes = append(deletes, clientv3.OpTxn([]clientv3.Cmp{notModifiedSince(kv)}, []clientv3.Op{clientv3.OpDelete(string(kv.Key))}, nil))
+			deletes = append(deletes, clientv3.OpTxn([]clientv3.Cmp{conn.NotModifiedSince(kv)}, []clientv3.Op{clientv3.OpDelete(string(kv.Key))}, nil))
 			size += len(kv.Key)
 		}
 		err := sweepStep(ctx, func(ctx context.Context) error {
-			if _, err := w.store.txn(ctx, nil, deletes); err != nil {
+			if _, err := w.store.etcd.Txn(ctx, nil, deletes); err != nil {
 				return err
 			}
 			return w.store.revokeIfEmpty(ctx, clientv3.LeaseID(lease))
 		})
 		if err == nil {
 			due = due[len(deletes):]
-		} else if !w.store.shrinkAfter(err, len(deletes)+1) {
+		} else if !w.store.etcd.ShrinkAfter(err, len(deletes)+1) {
 			return err
 		}
 	}

@@ -7,6 +7,8 @@ import (
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
+	"github.com/coco/coco/etcdstore/internal/conn"
+	"github.com/coco/coco/etcdstore/internal/schema"
 	"github.com/coco/coco/sdk/store"
 )
 
@@ -20,8 +22,6 @@ const (
 	lastSecondTTL = 0
 )
 
-var _ store.Reaper = (*Store)(nil)
-
 // Reap implements [store.Reaper]. etcd ends expired leases at about 1,000 a second, oldest first,
 // but it carries out a client's revoke at once.
 //
@@ -29,9 +29,9 @@ var _ store.Reaper = (*Store)(nil)
 // once it has expired is what etcd itself would do. Other carriers are touched only after the marker
 // has been seen to be gone: until then, the owner may have moved its keys and be alive.
 func (s *Store) Reap(ctx context.Context, lease store.LeaseID, claims []store.Claim) (time.Duration, error) {
-	marker, err := s.read(ctx, s.keys.marker(lease))
+	marker, err := s.etcd.Read(ctx, s.keys.Marker(lease))
 	if err != nil {
-		return 0, s.explain(err)
+		return 0, s.etcd.WrapError(err)
 	}
 	term := marker.Header.GetRaftTerm()
 	if len(marker.Kvs) > 0 {
@@ -41,17 +41,17 @@ func (s *Store) Reap(ctx context.Context, lease store.LeaseID, claims []store.Cl
 		}
 	}
 
-	keys := []string{s.keys.marker(lease)}
+	keys := []string{s.keys.Marker(lease)}
 	for i := range claims {
 		keys = append(keys, claims[i].Key)
 	}
-	kvs, err := s.getAll(ctx, keys...)
+	kvs, err := s.etcd.GetAll(ctx, keys...)
 	if err != nil || kvs[0] != nil {
 		return time.Second, err
 	}
 	var carriers []clientv3.LeaseID
 	for _, kv := range kvs[1:] {
-		if kv != nil && leaseOf(kv) == lease {
+		if kv != nil && schema.LeaseOf(kv) == lease {
 			carriers = append(carriers, clientv3.LeaseID(kv.Lease))
 		}
 	}
@@ -61,7 +61,7 @@ func (s *Store) Reap(ctx context.Context, lease store.LeaseID, claims []store.Cl
 	// No renewal succeeds without the marker. But if an operator removed that, the owner's work may
 	// still be stopping, so its carriers are left to run into their last second.
 	waits := make([]time.Duration, len(carriers))
-	err = eachAtOnce(ctx, len(carriers), func(ctx context.Context, i int) (err error) {
+	err = conn.EachAtOnce(ctx, len(carriers), func(ctx context.Context, i int) (err error) {
 		waits[i], err = s.revokeAt(ctx, carriers[i], lastSecondTTL, term)
 		return err
 	})
@@ -78,16 +78,16 @@ func (s *Store) Reap(ctx context.Context, lease store.LeaseID, claims []store.Cl
 // has gone, and otherwise how long to wait. An answer from before the raft term is not believed, as
 // a deposed leader has not heard the renewals that its successor has.
 func (s *Store) revokeAt(ctx context.Context, id clientv3.LeaseID, ttl int64, term uint64) (time.Duration, error) {
-	life, err := s.timeToLive(ctx, id)
+	life, err := s.etcd.TimeToLive(ctx, id)
 	switch {
 	case err != nil:
-		return 0, s.explain(err)
+		return 0, s.etcd.WrapError(err)
 	case life.GetRaftTerm() < term:
 		return reapPoll, nil
 	case life.GrantedTTL == 0:
 		return 0, nil
 	case life.TTL <= ttl:
-		return 0, s.revoke(ctx, id)
+		return 0, s.etcd.Revoke(ctx, id)
 	case life.TTL == lastSecondTTL:
 		return reapPoll, nil
 	}

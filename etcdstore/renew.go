@@ -10,6 +10,8 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/coco/coco/etcdstore/internal/conn"
+	"github.com/coco/coco/etcdstore/internal/schema"
 	"github.com/coco/coco/sdk/store"
 )
 
@@ -38,7 +40,7 @@ type renewal struct {
 // leader may have acknowledged them, or may yet revoke the carriers.
 func (l *lease) Renew(ctx context.Context) error {
 	s := l.store
-	s.redial()
+	s.etcd.Redial()
 	for {
 		r := l.beginRenewal()
 		lacking, term, err := l.keepAlive(ctx, r)
@@ -67,10 +69,10 @@ func (l *lease) Renew(ctx context.Context) error {
 		// One that cannot be revoked expires by itself.
 		l.choreLocked(func(ctx context.Context) { _ = l.revokeFormer(ctx, idle) })
 	}
-	if time.Since(l.refreshedAt) > recordRefresh {
+	if time.Since(l.refreshedAt) > schema.RecordRefresh {
 		l.refreshedAt = time.Now()
 		// The record has a day in hand, so a refresh that fails can wait for the next.
-		l.choreLocked(func(ctx context.Context) { _ = s.keepAlive(ctx, l.record, lossMemory) })
+		l.choreLocked(func(ctx context.Context) { _ = s.etcd.KeepAlive(ctx, l.record, schema.LossMemory) })
 	}
 	return nil
 }
@@ -94,22 +96,22 @@ func (l *lease) keepAlive(ctx context.Context, r renewal) (lacking bool, term ui
 	var unknown []clientv3.LeaseID
 	if len(r.extra) > 0 {
 		extras.Go(func() (err error) {
-			unknown, err = s.keepAliveAll(bounded, r.extra, l.ttl)
+			unknown, err = s.etcd.KeepAliveAll(bounded, r.extra, l.ttl)
 			return err
 		})
 	}
 	sent := time.Now()
 	l.unanswered.Add(1)
-	err := s.keepAlive(bounded, r.first.id, l.ttl)
+	err := s.etcd.KeepAlive(bounded, r.first.id, l.ttl)
 	firstUnknown := errors.Is(err, rpctypes.ErrLeaseNotFound)
-	prompt := err == nil && time.Since(sent) < firstHedge && l.unanswered.CompareAndSwap(1, 0)
+	prompt := err == nil && time.Since(sent) < conn.FirstHedge && l.unanswered.CompareAndSwap(1, 0)
 	if extraErr := extras.Wait(); err == nil || firstUnknown {
 		err = extraErr
 	}
 	if err != nil && ctx.Err() == nil && errors.Is(context.Cause(bounded), errRoundOver) {
 		return false, 0, errRoundOver
 	} else if err != nil {
-		return false, 0, s.explain(err)
+		return false, 0, s.etcd.WrapError(err)
 	}
 	l.rounds.answered(time.Since(sent))
 
@@ -117,18 +119,18 @@ func (l *lease) keepAlive(ctx context.Context, r renewal) (lacking bool, term ui
 	if !prompt && !firstUnknown {
 		confirming.Go(func() error { return l.confirmKeepAlive(ctx, r.first.id, sent) })
 	}
-	read, err := s.get(ctx, l.marker(), clientv3.WithCountOnly())
+	read, err := s.etcd.Get(ctx, l.marker(), clientv3.WithCountOnly())
 	switch unconfirmed := confirming.Wait(); {
 	case err != nil:
-		return false, 0, s.explain(err)
+		return false, 0, s.etcd.WrapError(err)
 	case read.Count == 0:
 		return false, 0, store.ErrNoLease
 	case read.Header.GetClusterId() != r.history.cluster || read.Header.GetRevision() < r.history.revision:
-		return false, 0, fmt.Errorf("%w: %w", store.ErrNoLease, errNewHistory)
+		return false, 0, fmt.Errorf("%w: %w", store.ErrNoLease, conn.ErrNewHistory)
 	case firstUnknown:
 		return false, 0, errMoved
 	case unconfirmed != nil:
-		return false, 0, s.explain(unconfirmed)
+		return false, 0, s.etcd.WrapError(unconfirmed)
 	}
 
 	l.mu.Lock()
@@ -147,12 +149,12 @@ func (l *lease) keepAlive(ctx context.Context, r renewal) (lacking bool, term ui
 // the reply to that earlier one. etcd rounds the time left down to a whole second.
 func (l *lease) confirmKeepAlive(ctx context.Context, id clientv3.LeaseID, sent time.Time) error {
 	since := time.Since(sent)
-	life, err := l.store.timeToLive(ctx, id)
+	life, err := l.store.etcd.TimeToLive(ctx, id)
 	if err != nil {
 		return err
 	}
 	if since+time.Duration(min(life.TTL, life.GrantedTTL)+1)*time.Second < l.ttl {
-		return fmt.Errorf("%w: it has %d s left", errNotRenewed, life.TTL)
+		return fmt.Errorf("%w: it has %d s left", conn.ErrNotRenewed, life.TTL)
 	}
 	l.unanswered.Store(0)
 	return nil
@@ -164,7 +166,7 @@ func (l *lease) confirmKeepAlive(ctx context.Context, id clientv3.LeaseID, sent 
 func (s *Store) termOfAWrite(ctx context.Context) uint64 {
 	for range 3 {
 		attempt, cancel := context.WithTimeout(ctx, time.Second)
-		resp, err := s.txn(attempt, nil, []clientv3.Op{clientv3.OpDelete(string(s.keys))})
+		resp, err := s.etcd.Txn(attempt, nil, []clientv3.Op{clientv3.OpDelete(string(s.keys))})
 		if cancel(); err == nil {
 			return resp.Header.GetRaftTerm()
 		}

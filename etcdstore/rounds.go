@@ -5,6 +5,8 @@ import (
 	"errors"
 	"sync"
 	"time"
+
+	"github.com/coco/coco/internal/retry"
 )
 
 const (
@@ -42,7 +44,7 @@ func (r *rounds) join(ctx context.Context) (context.Context, context.CancelFunc)
 	gap, end := time.Until(r.start), r.end
 	r.mu.Unlock()
 	if gap > 0 {
-		sleep(ctx, gap)
+		retry.Sleep(ctx, gap)
 	}
 	// With a deadline, the server could end a request just before the context did, for another cause.
 	ctx, cancel := context.WithCancelCause(ctx)

@@ -53,7 +53,7 @@ func (s *Store) leaseForRun(ctx context.Context, keep time.Duration) (*runLease,
 		if l.shared {
 			ttl += sharingWindow(keep)
 		}
-		granted, err := s.grant(ctx, ttl)
+		granted, err := s.etcd.Grant(ctx, ttl)
 		if l.err = err; err == nil {
 			l.id = granted.ID
 		} else {
@@ -65,7 +65,7 @@ func (s *Store) leaseForRun(ctx context.Context, keep time.Duration) (*runLease,
 	case <-l.granted:
 		return l, l.err
 	case <-ctx.Done():
-		return nil, s.explain(ctx.Err())
+		return nil, s.etcd.WrapError(ctx.Err())
 	}
 }
 

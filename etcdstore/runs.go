@@ -8,17 +8,19 @@ import (
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
+	"github.com/coco/coco/etcdstore/internal/conn"
+	"github.com/coco/coco/etcdstore/internal/schema"
 	"github.com/coco/coco/sdk/store"
 )
 
 // RunDone implements [store.Store]. A record that cannot be read is an error: to take it for a
 // success would skip the job, and to ignore it might repeat one.
 func (s *Store) RunDone(ctx context.Context, name, run string) (bool, error) {
-	kvs, err := s.getAll(ctx, s.keys.run(name, run))
+	kvs, err := s.etcd.GetAll(ctx, s.keys.Run(name, run))
 	if err != nil || kvs[0] == nil {
 		return false, err
 	}
-	_, err = decodeRun(kvs[0])
+	_, err = schema.DecodeRun(kvs[0])
 	return err == nil, err
 }
 
@@ -33,17 +35,17 @@ func (l *lease) RecordRun(ctx context.Context, c store.Claim, run string, keep t
 		if err != nil {
 			return err
 		}
-		value := encodeRecord(runRecord{versioned: currentFormat, Token: token, AtMS: time.Now().UnixMilli()})
-		resp, err := s.txn(ctx, []clientv3.Cmp{createdAt(key, revisionOf(token))},
-			[]clientv3.Op{clientv3.OpPut(s.keys.run(c.Resource.Name, run), value, clientv3.WithLease(kept.id))})
+		value := schema.EncodeRecord(&schema.RunRecord{Token: token, AtMS: time.Now().UnixMilli()})
+		resp, err := s.etcd.Txn(ctx, []clientv3.Cmp{conn.CreatedAt(key, schema.RevisionOf(token))},
+			[]clientv3.Op{clientv3.OpPut(s.keys.Run(c.Resource.Name, run), value, clientv3.WithLease(kept.id))})
 		switch {
 		case errors.Is(err, rpctypes.ErrLeaseNotFound):
 			s.runLeases.retire(kept) // An operator has revoked it.
 			continue
 		case err != nil || resp.Succeeded:
-			return s.explain(err)
+			return s.etcd.WrapError(err)
 		case !kept.shared:
-			_ = s.revoke(ctx, kept.id) // It has no keys, and expires by itself otherwise.
+			_ = s.etcd.Revoke(ctx, kept.id) // It has no keys, and expires by itself otherwise.
 		}
 		return l.whyMissing(ctx, c.ID)
 	}

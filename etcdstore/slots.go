@@ -1,6 +1,9 @@
 package etcdstore
 
-import "github.com/coco/coco/sdk/store"
+import (
+	"github.com/coco/coco/etcdstore/internal/schema"
+	"github.com/coco/coco/sdk/store"
+)
 
 // slots hands out a lease's claim keys, and takes them back for reuse. Reuse is safe because
 // every write is guarded: a put only creates, and a delete names the revision that it removes.
@@ -54,7 +57,7 @@ func (s *slots) stranded() (keys []string) {
 	return keys
 }
 
-func (s *slots) of(keys layout, c *store.Claim) *slot {
+func (s *slots) of(keys schema.Layout, c *store.Claim) *slot {
 	if known := s.byClaim[c.ID]; known != nil {
 		return known
 	}
@@ -63,7 +66,7 @@ func (s *slots) of(keys layout, c *store.Claim) *slot {
 	}
 	p := s.pools[c.Resource]
 	if p == nil {
-		p = &pool{resource: c.Resource, queue: keys.queue(c.Resource), made: s.floor}
+		p = &pool{resource: c.Resource, queue: keys.Queue(c.Resource), made: s.floor}
 		s.pools[c.Resource] = p
 	}
 	p.inUse++
@@ -78,7 +81,7 @@ func (p *pool) nextKey(lease store.LeaseID) (key string) {
 		return key
 	}
 	p.made++
-	return claimKey(p.queue, lease, p.made-1)
+	return schema.ClaimKey(p.queue, lease, p.made-1)
 }
 
 func (s *slots) release(id store.ClaimID) {
@@ -99,7 +102,7 @@ func (s *slots) release(id store.ClaimID) {
 // retire keeps a key from reuse, provided that the claim is known to have created it at revision.
 func (s *slots) retire(id store.ClaimID, key string, revision int64) bool {
 	own := s.byClaim[id]
-	if own == nil || own.key != key || revisionOf(own.token) != revision {
+	if own == nil || own.key != key || schema.RevisionOf(own.token) != revision {
 		return false
 	}
 	own.retired, s.floor = true, max(s.floor, own.pool.made)

@@ -3,13 +3,15 @@ package etcdstore
 import (
 	"testing"
 
+	"github.com/coco/coco/etcdstore/internal/conn"
+	"github.com/coco/coco/etcdstore/internal/schema"
 	"github.com/coco/coco/sdk/store"
 )
 
-const testKeys = layout(DefaultPrefix + rootMark)
+const testKeys = schema.Layout(DefaultPrefix + schema.RootMark)
 
 func unconnectedLease() *lease {
-	return new(Store).newLease(1, 2, 0)
+	return (&Store{etcd: conn.New(nil, testKeys)}).newLease(1, 2, 0)
 }
 
 func putOf(l *lease, id store.ClaimID) *write {
@@ -54,7 +56,7 @@ func TestARetiredKeyIsNeverHandedOutAgain(t *testing.T) {
 	for name, poolSurvives := range map[string]bool{"in its pool": true, "in a new pool": false} {
 		l := unconnectedLease()
 		w := putOf(l, 1)
-		w.placement.Token = tokenAt(7, 0)
+		w.placement.Token = schema.TokenAt(7, 0)
 		l.landedOnLocked(l.carriers.first, w)
 		if poolSurvives {
 			putOf(l, 2)

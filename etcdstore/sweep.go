@@ -7,6 +7,9 @@ import (
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/coco/coco/etcdstore/internal/conn"
+	"github.com/coco/coco/etcdstore/internal/schema"
 )
 
 // Each election gives every etcd lease its whole ttl again. On a cluster that has one a day, a record
@@ -74,30 +77,30 @@ func (s *Store) sweep(ctx context.Context) error {
 func (s *Store) takeSweepTurn(ctx context.Context) (term uint64, mine bool, _ error) {
 	ctx, cancel := context.WithTimeout(ctx, sweepTimeout)
 	defer cancel()
-	key := s.keys.sweep()
-	read, err := s.get(ctx, key)
+	key := s.keys.Sweep()
+	read, err := s.etcd.Get(ctx, key)
 	if err != nil {
 		return 0, false, err
 	}
-	term, free := read.Header.GetRaftTerm(), createdAt(key, 0)
+	term, free := read.Header.GetRaftTerm(), conn.CreatedAt(key, 0)
 	if len(read.Kvs) > 0 {
-		last, err := decodeRecord[sweepRecord](read.Kvs[0])
+		last, err := schema.DecodeRecord[schema.SweepRecord](read.Kvs[0])
 		if err == nil && last.Term >= term && time.Since(time.UnixMilli(last.AtMS)).Abs() < sweepInterval {
 			return term, false, nil
 		}
-		free = notModifiedSince(read.Kvs[0])
+		free = conn.NotModifiedSince(read.Kvs[0])
 	}
-	kept, err := s.grant(ctx, sweepInterval)
+	kept, err := s.etcd.Grant(ctx, sweepInterval)
 	if err != nil {
 		return 0, false, err
 	}
-	value := encodeRecord(sweepRecord{versioned: currentFormat, Term: term, AtMS: time.Now().UnixMilli()})
-	resp, err := s.client.Txn(ctx).If(free).Then(clientv3.OpPut(key, value, clientv3.WithLease(kept.ID))).Commit()
+	value := schema.EncodeRecord(&schema.SweepRecord{Term: term, AtMS: time.Now().UnixMilli()})
+	resp, err := s.etcd.Client.Txn(ctx).If(free).Then(clientv3.OpPut(key, value, clientv3.WithLease(kept.ID))).Commit()
 	switch {
 	case err != nil:
 		return 0, false, err
 	case !resp.Succeeded:
-		return term, false, s.revoke(ctx, kept.ID)
+		return term, false, s.etcd.Revoke(ctx, kept.ID)
 	case len(read.Kvs) > 0:
 		return term, true, s.revokeIfEmpty(ctx, clientv3.LeaseID(read.Kvs[0].Lease))
 	}
@@ -106,9 +109,9 @@ func (s *Store) takeSweepTurn(ctx context.Context) (term uint64, mine bool, _ er
 
 // revokeIfEmpty spares a lease that still has keys, as they may be anybody's.
 func (s *Store) revokeIfEmpty(ctx context.Context, id clientv3.LeaseID) error {
-	life, err := s.timeToLive(ctx, id, clientv3.WithAttachedKeys())
+	life, err := s.etcd.TimeToLive(ctx, id, clientv3.WithAttachedKeys())
 	if err != nil || life.GrantedTTL == 0 || len(life.Keys) > 0 {
 		return err
 	}
-	return s.revoke(ctx, id)
+	return s.etcd.Revoke(ctx, id)
 }

@@ -7,6 +7,8 @@ import (
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
+	"github.com/coco/coco/etcdstore/internal/schema"
+	"github.com/coco/coco/etcdstore/internal/watches"
 	"github.com/coco/coco/sdk/store"
 )
 
@@ -15,13 +17,13 @@ const spareLife = time.Second
 
 // AwaitTurn implements [store.TurnWaiter].
 func (s *Store) AwaitTurn(ctx context.Context, mine, ahead store.Claim) (first bool, err error) {
-	created := revisionOf(mine.Token)
-	if err := s.awaitDelete(ctx, ahead.Key, revisionOf(ahead.Token), created); err != nil {
+	created := schema.RevisionOf(mine.Token)
+	if err := s.awaitDelete(ctx, ahead.Key, schema.RevisionOf(ahead.Token), created); err != nil {
 		return false, err
 	}
 	// A linearizable read would queue behind the next disk sync. One from a member that lags can
 	// only show claims that have since left, or lack this one, and then the SDK reads for itself.
-	read, err := s.readWithin(ctx, s.keys.queue(mine.Resource),
+	read, err := s.etcd.ReadWithTimeout(ctx, s.keys.Queue(mine.Resource),
 		clientv3.WithPrefix(), clientv3.WithKeysOnly(), clientv3.WithMaxCreateRev(created), clientv3.WithSerializable())
 	if err != nil {
 		return false, err
@@ -32,15 +34,15 @@ func (s *Store) AwaitTurn(ctx context.Context, mine, ahead store.Claim) (first b
 // awaitDelete waits until the key that was created at a revision has gone. It was there at seen.
 func (s *Store) awaitDelete(ctx context.Context, key string, created, seen int64) (err error) {
 	w := s.spares.take(key)
-	if w.watcher == nil {
-		w.watcher = s.watch(span{key: key}, true)
-		w.passed, err = w.awaitOpen(ctx)
+	if w.Watch == nil {
+		w.Watch = s.streams.Open(watches.Span{Key: key}, true)
+		w.passed, err = w.AwaitOpen(ctx)
 	}
 	defer func() {
 		if err == nil {
 			s.spares.keep(w)
 		} else {
-			w.close()
+			w.Close()
 		}
 	}()
 	if err != nil {
@@ -49,16 +51,16 @@ func (s *Store) awaitDelete(ctx context.Context, key string, created, seen int64
 
 	// A watch that is older than the key, and whose events nobody has taken, misses nothing.
 	if w.passed >= created {
-		read, err := s.readWithin(ctx, key, clientv3.WithKeysOnly(), clientv3.WithSerializable())
+		read, err := s.etcd.ReadWithTimeout(ctx, key, clientv3.WithKeysOnly(), clientv3.WithSerializable())
 		if err == nil && read.Header.Revision < max(w.passed, seen) {
-			read, err = s.readWithin(ctx, key, clientv3.WithKeysOnly())
+			read, err = s.etcd.ReadWithTimeout(ctx, key, clientv3.WithKeysOnly())
 		}
 		if err != nil || len(read.Kvs) == 0 || read.Kvs[0].CreateRevision != created {
 			return err
 		}
 	}
 	for {
-		events, err := w.next(ctx)
+		events, err := w.Next(ctx)
 		if err != nil {
 			return err
 		}
@@ -70,7 +72,7 @@ func (s *Store) awaitDelete(ctx context.Context, key string, created, seen int64
 
 // deleteWatch is a watch for the deletions of one key.
 type deleteWatch struct {
-	*watcher
+	*watches.Watch
 	// passed is a revision after which every event is still to be taken.
 	passed int64
 }
@@ -99,19 +101,19 @@ func (s *spareWatches) take(key string) deleteWatch {
 }
 
 func (s *spareWatches) keep(w deleteWatch) {
-	key := w.key
+	key := w.Key
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if _, found := s.byKey[key]; found {
-		w.close()
+		w.Close()
 		return
 	}
 	if s.byKey == nil {
 		s.byKey = map[string]spare{}
 	}
 	s.byKey[key] = spare{w, time.AfterFunc(spareLife, func() {
-		if old := s.take(key); old.watcher != nil {
-			old.close()
+		if old := s.take(key); old.Watch != nil {
+			old.Close()
 		}
 	})}
 }
@@ -121,7 +123,7 @@ func (s *spareWatches) closeAll() {
 	defer s.mu.Unlock()
 	for _, kept := range s.byKey {
 		kept.expiry.Stop()
-		kept.close()
+		kept.Close()
 	}
 	s.byKey = nil
 }

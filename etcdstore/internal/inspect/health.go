@@ -1,4 +1,4 @@
-package etcdstore
+package inspect
 
 import (
 	"context"
@@ -13,6 +13,7 @@ import (
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
+	"github.com/coco/coco/etcdstore/internal/conn"
 	"github.com/coco/coco/sdk/store"
 )
 
@@ -32,12 +33,12 @@ const (
 var advisedVersion = []int{3, 5, 18}
 
 // Health implements [store.Inspector]. It examines each endpoint that the client was given.
-func (s *Store) Health(ctx context.Context) ([]store.Finding, error) {
-	now, err := s.probe(clientv3.WithRequireLeader(ctx))
+func (s *Inspector) Health(ctx context.Context) ([]store.Finding, error) {
+	now, err := s.sendProbe(clientv3.WithRequireLeader(ctx))
 	if err != nil {
-		return nil, s.explain(err)
+		return nil, s.etcd.WrapError(err)
 	}
-	endpoints := s.client.Endpoints()
+	endpoints := s.etcd.Client.Endpoints()
 	members := make([][]store.Finding, len(endpoints))
 	var asking sync.WaitGroup
 	for i, endpoint := range endpoints {
@@ -59,10 +60,10 @@ func unchecked(check string, err error) store.Finding {
 
 // checkWriting writes nothing: etcd checks the permissions of both branches of a transaction.
 // The key is the root itself, which holds no record.
-func (s *Store) checkWriting(ctx context.Context) store.Finding {
+func (s *Inspector) checkWriting(ctx context.Context) store.Finding {
 	root := string(s.keys)
 	never := clientv3.Compare(clientv3.Version(root), "<", 0)
-	_, err := s.client.Txn(ctx).If(never).Then(clientv3.OpDelete(root)).Commit()
+	_, err := s.etcd.Client.Txn(ctx).If(never).Then(clientv3.OpDelete(root)).Commit()
 	switch {
 	case err == nil:
 		return store.Finding{Check: "permissions", Summary: "this user may read and write the prefix"}
@@ -76,21 +77,21 @@ func (s *Store) checkWriting(ctx context.Context) store.Finding {
 }
 
 // checkRenewals writes nothing: it renews a lease that does not exist, which a member says at once.
-func (s *Store) checkRenewals(ctx context.Context) store.Finding {
+func (s *Inspector) checkRenewals(ctx context.Context) store.Finding {
 	ctx, cancel := context.WithTimeout(ctx, memberTimeout)
 	defer cancel()
-	err := s.keepAlive(ctx, math.MaxInt64, 0)
+	err := s.etcd.KeepAlive(ctx, math.MaxInt64, 0)
 	if err == nil || errors.Is(err, rpctypes.ErrLeaseNotFound) {
 		return store.Finding{Check: "renewals", Summary: "etcd answers keep-alives"}
 	}
 	return store.Finding{
 		Check: "renewals", Severity: store.Failure, Summary: fmt.Sprintf("etcd answers reads and no keep-alives, so nobody can acquire: %v", err),
-		Remedy: proxyHint,
+		Remedy: conn.ProxyHint,
 	}
 }
 
-func (s *Store) checkAlarms(ctx context.Context) store.Finding {
-	response, err := s.client.AlarmList(ctx)
+func (s *Inspector) checkAlarms(ctx context.Context) store.Finding {
+	response, err := s.etcd.Client.AlarmList(ctx)
 	if err != nil {
 		return unchecked("alarms", err)
 	}
@@ -115,10 +116,10 @@ func (s *Store) checkAlarms(ctx context.Context) store.Finding {
 
 // checkCompaction asks for two old revisions. Compaction that has stopped leaves the first
 // compacted and the second not.
-func (s *Store) checkCompaction(ctx context.Context, revision int64) store.Finding {
+func (s *Inspector) checkCompaction(ctx context.Context, revision int64) store.Finding {
 	var kept [2]bool
 	for i, old := range []int64{1, max(revision-longHistory, 1)} {
-		_, err := s.inspectGet(ctx, string(s.keys), clientv3.WithRev(old), clientv3.WithCountOnly())
+		_, err := s.get(ctx, string(s.keys), clientv3.WithRev(old), clientv3.WithCountOnly())
 		if err != nil && !errors.Is(err, rpctypes.ErrCompacted) {
 			return unchecked("compaction", err)
 		}
@@ -143,14 +144,14 @@ func judgeCompaction(revision int64, firstKept, distantKept bool) store.Finding 
 	return f
 }
 
-func (s *Store) checkMember(ctx context.Context, endpoint string) []store.Finding {
+func (s *Inspector) checkMember(ctx context.Context, endpoint string) []store.Finding {
 	ctx, cancel := context.WithTimeout(ctx, memberTimeout)
 	defer cancel()
-	status, err := s.client.Status(ctx, endpoint)
+	member, err := s.etcd.Client.Status(ctx, endpoint)
 	if errors.Is(err, rpctypes.ErrPermissionDenied) {
 		return []store.Finding{unchecked("version", err), unchecked("quota", err)}
 	}
-	if err == nil && status.Leader == 0 {
+	if err == nil && member.Leader == 0 {
 		err = rpctypes.ErrNoLeader
 	}
 	if err != nil {
@@ -159,7 +160,7 @@ func (s *Store) checkMember(ctx context.Context, endpoint string) []store.Findin
 			Remedy: "check that member and its network, or take it out of --endpoints",
 		}}
 	}
-	return []store.Finding{judgeVersion(endpoint, status.Version), judgeQuota(endpoint, status.DbSize, status.DbSizeQuota)}
+	return []store.Finding{judgeVersion(endpoint, member.Version), judgeQuota(endpoint, member.DbSize, member.DbSizeQuota)}
 }
 
 func judgeVersion(endpoint, version string) store.Finding {

@@ -1,9 +1,8 @@
-package etcdstore
+package schema
 
 import (
 	"bytes"
 	"encoding/binary"
-	"errors"
 	"math"
 	"math/rand/v2"
 	"strings"
@@ -16,7 +15,7 @@ import (
 	"github.com/coco/coco/sdk/store"
 )
 
-const fuzzRoot = layout(DefaultPrefix + rootMark)
+const fuzzRoot = Layout("/coco/" + RootMark)
 
 // awkwardText is made of few pieces, so that texts often differ by little or begin with each other.
 func awkwardText(random *rand.Rand) string {
@@ -30,7 +29,7 @@ func awkwardText(random *rand.Rand) string {
 
 func TestNamesRoundTripAndNeverShareAQueue(t *testing.T) {
 	type place struct {
-		keys     layout
+		keys     Layout
 		resource store.Resource
 	}
 	random := rand.New(rand.NewPCG(1, 2))
@@ -39,18 +38,18 @@ func TestNamesRoundTripAndNeverShareAQueue(t *testing.T) {
 	queues := map[string]place{}
 	for range 20_000 {
 		p := place{
-			layout(prefixes[random.IntN(len(prefixes))] + rootMark),
+			Layout(prefixes[random.IntN(len(prefixes))] + RootMark),
 			store.Resource{Kind: kinds[random.IntN(len(kinds))], Name: awkwardText(random)},
 		}
-		queue := p.keys.queue(p.resource)
+		queue := p.keys.Queue(p.resource)
 		if other, taken := queues[queue]; taken && other != p {
 			t.Fatalf("%+v and %+v share the queue %q", p, other, queue)
 		}
 		queues[queue] = p
 	}
 	for queue, p := range queues {
-		key := claimKey(queue, 0xa1, 0)
-		if got, ok := p.keys.resourceOf(key); !ok || got != p.resource {
+		key := ClaimKey(queue, 0xa1, 0)
+		if got, ok := p.keys.ResourceOf(key); !ok || got != p.resource {
 			t.Fatalf("the key %q of %v reads back as %v", key, p.resource, got)
 		}
 		if strings.ContainsFunc(key, func(r rune) bool { return r <= ' ' || r >= unicode.MaxASCII }) {
@@ -69,7 +68,7 @@ func TestNamesAndRunsNeverShareAKey(t *testing.T) {
 	runs := map[string][2]string{}
 	for range 20_000 {
 		run := [2]string{awkwardText(random), awkwardText(random)}
-		key := fuzzRoot.run(run[0], run[1])
+		key := fuzzRoot.Run(run[0], run[1])
 		if other, taken := runs[key]; taken && other != run {
 			t.Fatalf("%q and %q share the key %q", run, other, key)
 		}
@@ -84,28 +83,28 @@ func FuzzKey(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		key := string(fuzzRoot) + text
-		if r, ok := fuzzRoot.resourceOf(key); ok && !strings.HasPrefix(key, fuzzRoot.queue(r)) {
+		if r, ok := fuzzRoot.ResourceOf(key); ok && !strings.HasPrefix(key, fuzzRoot.Queue(r)) {
 			t.Errorf("%q is taken for a key of %v, and lies outside its queue", key, r)
 		}
 		want := store.Resource{Kind: store.KindLock, Name: text}
-		if got, ok := fuzzRoot.resourceOf(fuzzRoot.queue(want) + text); !ok || got != want {
+		if got, ok := fuzzRoot.ResourceOf(fuzzRoot.Queue(want) + text); !ok || got != want {
 			t.Errorf("%v reads back as %v", want, got)
 		}
 	})
 }
 
 func FuzzClaimBytes(f *testing.F) {
-	whole := encodeClaim(&store.Claim{ID: 1, Weight: 2, Limit: 3, Note: "note", Value: "value"}, tokensPerRevision-1)
+	whole := EncodeClaim(&store.Claim{ID: 1, Weight: 2, Limit: 3, Note: "note", Value: "value"}, TokensPerRevision-1)
 	for end := range len(whole) + 1 {
 		f.Add([]byte(whole[:end]), int64(1))
 	}
 	f.Add([]byte(whole), int64(2))
-	f.Add([]byte(encodeClaim(&store.Claim{Weight: 1}, tokensPerRevision)), int64(1))
-	f.Add([]byte(encodeClaim(&store.Claim{Weight: -1, Limit: -1}, 0)), int64(1))
+	f.Add([]byte(EncodeClaim(&store.Claim{Weight: 1}, TokensPerRevision)), int64(1))
+	f.Add([]byte(EncodeClaim(&store.Claim{Weight: -1, Limit: -1}, 0)), int64(1))
 	f.Fuzz(func(t *testing.T, value []byte, version int64) {
 		const revision = 7
-		c := decodeClaim(store.Resource{}, &mvccpb.KeyValue{Value: value, Version: version, CreateRevision: revision})
-		if revisionOf(c.Token) != revision {
+		c := DecodeClaim(store.Resource{}, &mvccpb.KeyValue{Value: value, Version: version, CreateRevision: revision})
+		if RevisionOf(c.Token) != revision {
 			t.Errorf("the token %d is not of revision %d", c.Token, revision)
 		}
 		if !c.Unreadable && (version != 1 && !bytes.Contains(value, binary.AppendUvarint(nil, uint64(version))) || c.Weight < 1 || c.Limit < 0) {
@@ -121,63 +120,29 @@ func FuzzClaimRoundTrip(f *testing.F) {
 	f.Add(uint64(1), uint32(1), uint32(1), uint16(0), "", "", []byte{})
 	f.Add(uint64(math.MaxInt64), uint32(math.MaxInt32), uint32(math.MaxInt32), uint16(999), "注", "\x00\xff", []byte("a later field"))
 	f.Fuzz(func(t *testing.T, large uint64, weight, limit uint32, position uint16, note, value string, later []byte) {
-		n, at := int64(large&math.MaxInt64), int(position)%tokensPerRevision
+		n, at := int64(large&math.MaxInt64), int(position)%TokensPerRevision
 		want := store.Claim{
-			Resource: store.Resource{Kind: store.KindLock, Name: "job"}, Key: "key", Token: tokenAt(7, at),
+			Resource: store.Resource{Kind: store.KindLock, Name: "job"}, Key: "key", Token: TokenAt(7, at),
 			Lease: 0xa1, ID: store.ClaimID(n), Weight: max(1, int(weight&math.MaxInt32)), Limit: int(limit & math.MaxInt32),
 			Under: store.ClaimRef{Lease: store.LeaseID(n / 2), ID: store.ClaimID(n / 3)},
 			Since: time.UnixMilli(n >> 20), Note: note, Value: value,
 		}
-		got := decodeClaim(want.Resource, &mvccpb.KeyValue{
-			Key: []byte("key"), Value: append([]byte(encodeClaim(&want, at)), later...), Lease: 0xa1, Version: 1, CreateRevision: 7,
+		got := DecodeClaim(want.Resource, &mvccpb.KeyValue{
+			Key: []byte("key"), Value: append([]byte(EncodeClaim(&want, at)), later...), Lease: 0xa1, Version: 1, CreateRevision: 7,
 		})
 		if got != want {
 			t.Errorf("got %+v, want %+v", got, want)
 		}
 		want.Key = "a1-0"
-		kv := &mvccpb.KeyValue{Key: []byte(want.Key), Value: []byte(encodeClaim(&want, at)), Lease: 0xa1, Version: 1, CreateRevision: 7}
+		kv := &mvccpb.KeyValue{Key: []byte(want.Key), Value: []byte(EncodeClaim(&want, at)), Lease: 0xa1, Version: 1, CreateRevision: 7}
 		for range 2 {
-			kv.Value, kv.Lease, kv.Version = []byte(movedValue(kv)), kv.Lease+1, kv.Version+1
-			if got := decodeClaim(want.Resource, kv); got != want {
+			kv.Value, kv.Lease, kv.Version = []byte(MovedValue(kv)), kv.Lease+1, kv.Version+1
+			if got := DecodeClaim(want.Resource, kv); got != want {
 				t.Errorf("after a move, got %+v, want %+v", got, want)
 			}
 		}
-		if kv.Version++; !decodeClaim(want.Resource, kv).Unreadable {
+		if kv.Version++; !DecodeClaim(want.Resource, kv).Unreadable {
 			t.Error("a moved claim that was put again is still readable")
-		}
-	})
-}
-
-func FuzzRecord(f *testing.F) {
-	for _, value := range []string{
-		"", "null", "[]", `{"v":2,"count":1}`, `{"v":1}`, `{"v":1,"count":-1}`, `{"v":1,"count":1e99}`, `{"v":1,"count":2}`,
-		`{"v":1,"count":1,"failed":true}`, `{"v":1,"lease":"161","claim":1}`, `{"v":1,"owner":7}`,
-	} {
-		for _, key := range []string{"latch/a", "lease/a1", "client/a1", "eviction/a1/1", "queue/lock/a/b", "a"} {
-			f.Add(key, []byte(value), uint8(len(key)%4))
-		}
-	}
-	f.Fuzz(func(t *testing.T, key string, value []byte, rewrites uint8) {
-		kv := &mvccpb.KeyValue{Key: []byte(string(fuzzRoot) + key), Value: value, Lease: 0xa1, Version: 1 + int64(rewrites)}
-		latch, err := decodeLatch("a", kv)
-		switch {
-		case err != nil && !errors.Is(err, store.ErrRefused):
-			t.Errorf("%v is not a refusal, so it would be retried", err)
-		case err == nil && (latch.Remaining < 0 || latch.Remaining > latch.Count || latch.Count-latch.Remaining > int(rewrites)):
-			t.Errorf("a key that was rewritten %d times was read as %+v", rewrites, latch)
-		}
-
-		// The decoder of the whole store reads every other record, and must let go of what it took.
-		var put, removed store.Update
-		decoder := newRecordDecoder(fuzzRoot)
-		decoder.put(&put, kv)
-		decoder.finish(&put, time.Time{})
-		decoder.remove(&removed, string(kv.Key))
-		decoder.finish(&removed, time.Time{})
-		if len(put.Claims.Put) > len(removed.Claims.Gone) || len(put.Leases.Put) > len(removed.Leases.Gone) ||
-			len(put.Losses.Put) > len(removed.Losses.Gone) || len(put.Latches.Put) > len(removed.Latches.Gone) ||
-			len(put.Evictions.Put) > len(removed.Evictions.Gone) || len(put.Strays.Put) > len(removed.Strays.Gone) {
-			t.Errorf("putting %q gave %+v, and deleting it only %+v", kv.Key, put, removed)
 		}
 	})
 }

@@ -1,4 +1,4 @@
-package etcdstore
+package inspect
 
 import (
 	"cmp"
@@ -10,6 +10,9 @@ import (
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/coco/coco/etcdstore/internal/conn"
+	"github.com/coco/coco/etcdstore/internal/schema"
 )
 
 const (
@@ -41,7 +44,7 @@ func (s *endSearch) next() int64 {
 func (r *recollection) findEnds(ctx context.Context, losses []*pastLoss) error {
 	searches := make([]*endSearch, len(losses))
 	for i, loss := range losses {
-		marker := r.store.keys.marker(loss.ID)
+		marker := r.keys.Marker(loss.ID)
 		rank, _ := slices.BinarySearch(r.markers, marker)
 		searches[i] = &endSearch{pastLoss: loss, marker: marker, rank: rank, low: loss.client.created, high: r.past.present}
 	}
@@ -136,7 +139,7 @@ func (r *recollection) dateSome(ctx context.Context, ordered []*pastLoss) error 
 		picked = nil
 		var halves [][]*pastLoss
 		for _, span := range spans {
-			if middle := len(span) / 2; len(span) > 2 && len(picked) < left && span[len(span)-1].NotAfter.Sub(span[0].NotAfter) > recordRefresh {
+			if middle := len(span) / 2; len(span) > 2 && len(picked) < left && span[len(span)-1].NotAfter.Sub(span[0].NotAfter) > schema.RecordRefresh {
 				picked, halves = append(picked, span[middle]), append(halves, span[:middle+1], span[middle:])
 			}
 		}
@@ -147,25 +150,17 @@ func (r *recollection) dateSome(ctx context.Context, ordered []*pastLoss) error 
 
 // date asks about each loss that no sweep has dated.
 func (r *recollection) date(ctx context.Context, losses []*pastLoss) error {
-	return eachAtOnce(ctx, len(losses), func(ctx context.Context, i int) error {
+	return conn.EachAtOnce(ctx, len(losses), func(ctx context.Context, i int) error {
 		loss := losses[i]
 		if loss.dated {
 			return nil
 		}
-		ctx, cancel := context.WithTimeout(ctx, inspectTimeout)
+		ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 		defer cancel()
-		life, err := r.store.client.TimeToLive(ctx, clientv3.LeaseID(loss.client.keeper))
+		life, err := r.etcd.Client.TimeToLive(ctx, clientv3.LeaseID(loss.client.keeper))
 		if err == nil {
-			loss.dateBy(lostBy(life, loss.TTL))
+			loss.dateBy(schema.LostBy(life, loss.TTL))
 		}
 		return err
 	})
-}
-
-// lostBy returns a time by which a lease of this ttl was lost, given the life of the etcd lease that
-// keeps its client's record. A live client refreshes that at a known interval. A new etcd leader
-// refreshes it too, so it gives only the later bound.
-func lostBy(keeper *clientv3.LeaseTimeToLiveResponse, ttl time.Duration) time.Time {
-	sinceRefresh := time.Duration(keeper.GrantedTTL-keeper.TTL) * time.Second
-	return time.Now().Add(min(recordRefresh+2*ttl-sinceRefresh, 0))
 }

@@ -1,18 +1,15 @@
-package etcdstore
+package watches
 
 import (
 	"context"
-	"math"
 	"reflect"
 	"strings"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
-	"google.golang.org/grpc"
-)
 
-// streamOptions are those that the etcd client gives its own streams.
-var streamOptions = []grpc.CallOption{grpc.WaitForReady(true), grpc.MaxCallRecvMsgSize(math.MaxInt32)}
+	"github.com/coco/coco/etcdstore/internal/conn"
+)
 
 var plainWatcher = reflect.TypeOf(clientv3.NewWatchFromWatchClient(nil, nil))
 
@@ -22,33 +19,33 @@ type watchWire interface {
 	Recv() (*pb.WatchResponse, error)
 }
 
-// dialWatches opens a wire that lasts as long as ctx. Keys on it begin with namespace.
-func (s *Store) dialWatches(ctx context.Context) (_ watchWire, namespace string, _ error) {
-	if conn := s.client.ActiveConnection(); conn != nil {
-		namespace, known, err := s.watchNamespace(ctx)
+// dial opens a wire that lasts as long as ctx. Keys on it begin with namespace.
+func (s *Streams) dial(ctx context.Context) (_ watchWire, namespace string, _ error) {
+	if link := s.etcd.Client.ActiveConnection(); link != nil {
+		namespace, known, err := s.discoverNamespace(ctx)
 		if err != nil {
 			return nil, "", err
 		}
 		if known {
-			wire, err := pb.NewWatchClient(conn).Watch(ctx, streamOptions...)
+			wire, err := pb.NewWatchClient(link).Watch(ctx, conn.StreamOptions...)
 			return wire, namespace, err
 		}
 	}
-	return &clientWire{ctx: ctx, client: s.client, cancels: map[int64]func(){}, responses: make(chan *pb.WatchResponse)}, "", nil
+	return &clientWire{ctx: ctx, client: s.etcd.Client, cancels: map[int64]func(){}, responses: make(chan *pb.WatchResponse)}, "", nil
 }
 
-// watchNamespace finds what a wrapper of the client's Watcher, such as that of etcd's namespace
+// discoverNamespace finds what a wrapper of the client's Watcher, such as that of etcd's namespace
 // package, puts in front of keys. It opens one watch through the wrapper, with an option that notes
 // the key to which it is applied. The namespace is not known if the wrapper does anything else to keys.
-func (s *Store) watchNamespace(ctx context.Context) (namespace string, known bool, _ error) {
-	if reflect.TypeOf(s.client.Watcher) == plainWatcher {
+func (s *Streams) discoverNamespace(ctx context.Context) (namespace string, known bool, _ error) {
+	if reflect.TypeOf(s.etcd.Client.Watcher) == plainWatcher {
 		return "", true, nil
 	}
-	root := string(s.keys)
+	root := string(s.etcd.Keys)
 	if s.wrappedRoot.Load() == nil {
 		// The etcd client keeps its stream if a watch is cancelled while it opens. So the watch is
 		// left to open whatever ctx does, and is not begun until etcd has answered a read.
-		if _, err := s.get(ctx, root, clientv3.WithCountOnly()); err != nil {
+		if _, err := s.etcd.Get(ctx, root, clientv3.WithCountOnly()); err != nil {
 			return "", false, err
 		}
 		opened := make(chan string, 1)
@@ -56,7 +53,7 @@ func (s *Store) watchNamespace(ctx context.Context) (namespace string, known boo
 			ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
 			defer cancel()
 			var innermost string
-			s.client.Watch(ctx, root, func(op *clientv3.Op) { innermost = string(op.KeyBytes()) })
+			s.etcd.Client.Watch(ctx, root, func(op *clientv3.Op) { innermost = string(op.KeyBytes()) })
 			opened <- innermost
 		}()
 		select {

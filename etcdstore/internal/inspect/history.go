@@ -1,4 +1,4 @@
-package etcdstore
+package inspect
 
 import (
 	"cmp"
@@ -9,6 +9,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/coco/coco/etcdstore/internal/schema"
 	"github.com/coco/coco/sdk/store"
 )
 
@@ -25,7 +26,7 @@ const (
 // recollection searches etcd's history, as far as it is not compacted, for what happened
 // before an inspection began.
 type recollection struct {
-	store  *Store
+	*Inspector
 	past   pastReader
 	oldest []store.Claim
 	// losses are in the order in which their leases began.
@@ -51,9 +52,9 @@ func (l *pastLoss) dateBy(latest time.Time) {
 	}
 }
 
-func newRecollection(s *Store, revision int64, reset *store.Update, records *recordDecoder) *recollection {
+func newRecollection(s *Inspector, revision int64, reset *store.Update, records *recordDecoder) *recollection {
 	r := &recollection{
-		store: s, past: pastReader{store: s, present: revision},
+		Inspector: s, past: pastReader{Inspector: s, present: revision},
 		oldest: oldestHolders(reset.Claims.Put), claims: len(reset.Claims.Put),
 	}
 	for _, loss := range reset.Losses.Put {
@@ -65,7 +66,7 @@ func newRecollection(s *Store, revision int64, reset *store.Update, records *rec
 	}
 	slices.SortFunc(r.losses, func(a, b *pastLoss) int { return cmp.Compare(a.client.created, b.client.created) })
 	for id := range records.clients {
-		r.markers = append(r.markers, s.keys.marker(id))
+		r.markers = append(r.markers, s.keys.Marker(id))
 	}
 	slices.Sort(r.markers)
 	return r
@@ -80,7 +81,7 @@ func oldestHolders(claims []store.Claim) []store.Claim {
 			end++
 		}
 		queue := claims[:end]
-		slices.SortStableFunc(queue, byToken)
+		slices.SortStableFunc(queue, schema.ByToken)
 		for i := range store.Admitted(queue) {
 			if c := &queue[i]; !c.Unreadable && c.Resource.Kind != store.KindLatch {
 				holders = append(holders, c)
@@ -135,8 +136,8 @@ func (r *recollection) run(ctx context.Context, updates chan<- store.Update) err
 func (r *recollection) recallGrants(ctx context.Context) ([]store.Granted, error) {
 	reads := make([]clientv3.Op, len(r.oldest))
 	for i, c := range r.oldest {
-		reads[i] = clientv3.OpGet(r.store.keys.queue(c.Resource),
-			clientv3.WithPrefix(), clientv3.WithRev(revisionOf(c.Token)), clientv3.WithLimit(maxRecalledQueue))
+		reads[i] = clientv3.OpGet(r.keys.Queue(c.Resource),
+			clientv3.WithPrefix(), clientv3.WithRev(schema.RevisionOf(c.Token)), clientv3.WithLimit(maxRecalledQueue))
 	}
 	answers, err := r.past.readAll(ctx, reads)
 	if err != nil {
@@ -145,7 +146,7 @@ func (r *recollection) recallGrants(ctx context.Context) ([]store.Granted, error
 	var granted []store.Granted
 	for i, c := range r.oldest {
 		if then := answers[i]; then != nil && !then.More {
-			queue := decodeQueue(c.Resource, then.Kvs, revisionOf(c.Token)).Claims
+			queue := schema.DecodeQueue(c.Resource, then.Kvs, schema.RevisionOf(c.Token)).Claims
 			if slices.ContainsFunc(queue[:store.Admitted(queue)], func(h store.Claim) bool { return h.Key == c.Key }) {
 				granted = append(granted, store.Granted{Resource: c.Resource, Token: c.Token, At: c.Since})
 			}

@@ -1,4 +1,4 @@
-package etcdstore
+package inspect
 
 import (
 	"context"
@@ -11,6 +11,8 @@ import (
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
+	"github.com/coco/coco/etcdstore/internal/conn"
+	"github.com/coco/coco/etcdstore/internal/schema"
 	"github.com/coco/coco/sdk/store"
 )
 
@@ -42,12 +44,12 @@ func streaksOf(losses []*pastLoss) (streaks []streak) {
 // the last revision that had the marker. A lease's claims may go in many later revisions, but none goes
 // before its marker.
 func (r *recollection) findLostClaims(ctx context.Context, losses []*pastLoss, report func([]*pastLoss)) error {
-	from := string(r.store.keys) + queueDir
+	from := string(r.keys) + schema.QueueDir
 	end := clientv3.GetPrefixRangeEnd(from)
 	// The number of reads in a transaction follows the size of the last answers, and the time that they took.
 	streaks, size := streaksOf(losses), r.claims
 	for width := 8; len(streaks) > 0; {
-		width = min(width, max(claimsPerTxn/(size+1), 1), historyReaders*defaultMaxOps)
+		width = min(width, max(claimsPerTxn/(size+1), 1), historyReaders*conn.DefaultMaxOps)
 		some := streaks[:min(width, len(streaks))]
 		streaks = streaks[len(some):]
 		reads := make([]clientv3.Op, len(some))
@@ -86,7 +88,7 @@ func (r *recollection) readStreak(ctx context.Context, s streak, first *clientv3
 		order[loss.ID] = i
 	}
 	isLost := func(kv *mvccpb.KeyValue) bool {
-		_, lost := order[leaseOf(kv)]
+		_, lost := order[schema.LeaseOf(kv)]
 		return lost
 	}
 	var (
@@ -95,14 +97,14 @@ func (r *recollection) readStreak(ctx context.Context, s streak, first *clientv3
 	)
 	finishQueue := func() {
 		if slices.ContainsFunc(queue, isLost) {
-			s.replay(decodeQueue(resource, queue, s[0].lastAlive).Claims, order)
+			s.replay(schema.DecodeQueue(resource, queue, s[0].lastAlive).Claims, order)
 		}
 		queue = queue[:0]
 	}
 	// A queue's keys are adjacent, so one queue at a time is decoded.
 	visit := func(page *clientv3.GetResponse) {
 		for _, kv := range page.Kvs {
-			if next, ok := r.store.keys.resourceOf(string(kv.Key)); ok {
+			if next, ok := r.keys.ResourceOf(string(kv.Key)); ok {
 				if next != resource {
 					finishQueue()
 				}
@@ -112,7 +114,7 @@ func (r *recollection) readStreak(ctx context.Context, s streak, first *clientv3
 	}
 	var err error
 	if visit(first); first.More {
-		err = r.store.scan(ctx, string(first.Kvs[len(first.Kvs)-1].Key)+"\x00", end, s[0].lastAlive, visit)
+		err = r.scan(ctx, string(first.Kvs[len(first.Kvs)-1].Key)+"\x00", end, s[0].lastAlive, visit)
 	}
 	finishQueue()
 	for _, loss := range s {

@@ -1,4 +1,4 @@
-package etcdstore
+package watches
 
 import (
 	"context"
@@ -6,6 +6,8 @@ import (
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/coco/coco/internal/retry"
 )
 
 const (
@@ -26,28 +28,28 @@ var (
 //
 // A frozen member, or a dead connection, answers no probe. A member whose disk hangs answers them,
 // but stays at one revision while a linearizable read, which any member may answer, shows a later one.
-func (on *stream) keepProbing(patience time.Duration) {
+func (st *stream) keepProbing(patience time.Duration) {
 	var clusterAt, reachedBefore int64
 	for {
 		sent := time.Now()
-		on.probe()
-		if !sleep(on.ctx, patience) {
+		st.probe()
+		if !retry.Sleep(st.ctx, patience) {
 			return
 		}
-		on.mu.Lock()
-		heardAt, reached := on.heardAt, on.reached
-		on.mu.Unlock()
+		st.mu.Lock()
+		heardAt, reached := st.heardAt, st.reached
+		st.mu.Unlock()
 		switch {
 		case heardAt.Before(sent):
-			on.end(errSilent)
+			st.end(errSilent)
 		case reached < clusterAt && reached == reachedBefore:
-			on.end(errStalled)
+			st.end(errStalled)
 		}
 		reachedBefore = reached
 
 		// A read that fails says nothing about this member, and must not hold up the next probe for long.
-		ctx, cancel := context.WithTimeout(on.ctx, probePause)
-		if read, err := on.store.get(ctx, string(on.store.keys), clientv3.WithCountOnly()); err == nil {
+		ctx, cancel := context.WithTimeout(st.ctx, probePause)
+		if read, err := st.etcd.Get(ctx, string(st.etcd.Keys), clientv3.WithCountOnly()); err == nil {
 			clusterAt = read.Header.GetRevision()
 		}
 		<-ctx.Done()
@@ -57,19 +59,9 @@ func (on *stream) keepProbing(patience time.Duration) {
 
 // probe opens a watch that nobody listens to. etcd may ignore a request for progress, and its gRPC
 // proxy always does.
-func (on *stream) probe() {
-	on.mu.Lock()
-	defer on.mu.Unlock()
-	on.toCreate = append(on.toCreate, &watcher{span: span{key: string(on.store.keys)}})
-	signal(on.work)
-}
-
-// sleep reports false if ctx ended first.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
+func (st *stream) probe() {
+	st.mu.Lock()
+	defer st.mu.Unlock()
+	st.toCreate = append(st.toCreate, &Watch{Span: Span{Key: string(st.etcd.Keys)}})
+	signal(st.work)
 }

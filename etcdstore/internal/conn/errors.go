@@ -1,4 +1,4 @@
-package etcdstore
+package conn
 
 import (
 	"context"
@@ -18,6 +18,9 @@ import (
 
 const redialInterval = 200 * time.Millisecond
 
+// ErrNewHistory says that the cluster has another id, or a lower revision, than was seen before.
+var ErrNewHistory = errors.New("the cluster was replaced or restored from a backup")
+
 // refusals are the errors that trying again does not mend. An expired auth token is not among
 // them: the client gets a new one.
 var refusals = []error{
@@ -25,13 +28,13 @@ var refusals = []error{
 	rpctypes.ErrTooManyOps, rpctypes.ErrRequestTooLarge, rpctypes.ErrLeaseTTLTooLarge, rpctypes.ErrCorrupt,
 }
 
-// explain turns an error of the etcd client into one of the store contract, with its cause.
-func (s *Store) explain(err error) error {
+// WrapError turns an error of the etcd client into one of the store contract, with its cause.
+func (c *Conn) WrapError(err error) error {
 	if err == nil {
 		return nil
 	}
 	err = rpctypes.Error(err)
-	if overQuota(err) {
+	if OverQuota(err) {
 		return fmt.Errorf("%w: etcd's database is over its quota (compact it, defragment it and disarm the alarm): %w",
 			store.ErrRefused, err)
 	}
@@ -40,10 +43,10 @@ func (s *Store) explain(err error) error {
 			return fmt.Errorf("%w: %w", store.ErrRefused, err)
 		}
 	}
-	if s.client.Ctx() != nil && s.client.Ctx().Err() != nil {
+	if c.Client.Ctx() != nil && c.Client.Ctx().Err() != nil {
 		return fmt.Errorf("%w: the etcd client is closed: %w", store.ErrRefused, err)
 	}
-	if cause := s.connectionFailure(err); cause != "" {
+	if cause := c.connectionFailure(err); cause != "" {
 		return fmt.Errorf("etcd: %w: %s", err, cause)
 	}
 	return fmt.Errorf("etcd: %w", err)
@@ -51,33 +54,35 @@ func (s *Store) explain(err error) error {
 
 // connectionFailure says why there is no connection, if there is none. The client waits for one,
 // and then reports only that time ran out.
-func (s *Store) connectionFailure(err error) string {
-	conn := s.failingConnection()
-	if conn == nil || !errors.Is(err, context.DeadlineExceeded) {
+func (c *Conn) connectionFailure(err error) string {
+	link := c.failingConnection()
+	if link == nil || !errors.Is(err, context.DeadlineExceeded) {
 		return ""
 	}
-	defer s.redial()
+	defer c.Redial()
 	ctx, cancel := context.WithTimeout(context.Background(), 50*time.Millisecond)
 	defer cancel()
-	_, err = pb.NewMaintenanceClient(conn).Status(ctx, &pb.StatusRequest{}, grpc.WaitForReady(false))
+	_, err = pb.NewMaintenanceClient(link).Status(ctx, &pb.StatusRequest{}, grpc.WaitForReady(false))
 	if st := status.Convert(err); st.Code() == codes.Unavailable {
 		return st.Message()
 	}
 	return ""
 }
 
-// redial cuts short gRPC's reconnect back-off, which can outlast an outage and eat the rest of a lease.
-func (s *Store) redial() {
-	conn := s.failingConnection()
-	now, last := time.Now().UnixNano(), s.redialedAt.Load()
-	if conn != nil && time.Duration(now-last).Abs() > redialInterval && s.redialedAt.CompareAndSwap(last, now) {
-		conn.ResetConnectBackoff()
+// Redial cuts short gRPC's reconnect back-off, which can outlast an outage and eat the rest of a lease.
+func (c *Conn) Redial() {
+	link := c.failingConnection()
+	now, last := time.Now().UnixNano(), c.redialedAt.Load()
+	if link != nil && time.Duration(now-last).Abs() > redialInterval && c.redialedAt.CompareAndSwap(last, now) {
+		link.ResetConnectBackoff()
 	}
 }
 
-func (s *Store) failingConnection() *grpc.ClientConn {
-	if conn := s.client.ActiveConnection(); conn != nil && conn.GetState() == connectivity.TransientFailure {
-		return conn
+func (c *Conn) failingConnection() *grpc.ClientConn {
+	if link := c.Client.ActiveConnection(); link != nil && link.GetState() == connectivity.TransientFailure {
+		return link
 	}
 	return nil
 }
+
+func OverQuota(err error) bool { return errors.Is(err, rpctypes.ErrNoSpace) }

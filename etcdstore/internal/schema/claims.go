@@ -1,4 +1,4 @@
-package etcdstore
+package schema
 
 import (
 	"cmp"
@@ -16,20 +16,20 @@ import (
 // new field needs no new version.
 const formatVersion = 1
 
-// tokensPerRevision spreads out revisions, so that the claims of one transaction get their
+// TokensPerRevision spreads out revisions, so that the claims of one transaction get their
 // own tokens: the create revision times this, plus the claim's position.
-const tokensPerRevision = 1000
+const TokensPerRevision = 1000
 
-func tokenAt(revision int64, position int) int64 {
-	return revision*tokensPerRevision + int64(position)
+func TokenAt(revision int64, position int) int64 {
+	return revision*TokensPerRevision + int64(position)
 }
 
-func revisionOf(token int64) int64 { return token / tokensPerRevision }
+func RevisionOf(token int64) int64 { return token / TokensPerRevision }
 
-func horizonAt(revision int64) int64 { return tokenAt(revision, tokensPerRevision-1) }
+func horizonAt(revision int64) int64 { return TokenAt(revision, TokensPerRevision-1) }
 
-// encodeClaim is binary, unlike the other records, because every acquisition writes one.
-func encodeClaim(c *store.Claim, position int) string {
+// EncodeClaim is binary, unlike the other records, because every acquisition writes one.
+func EncodeClaim(c *store.Claim, position int) string {
 	var buffer [64]byte
 	b := buffer[:0]
 	for _, n := range [...]int64{
@@ -42,27 +42,27 @@ func encodeClaim(c *store.Claim, position int) string {
 	return string(b) + c.Note + c.Value
 }
 
-// movedValue is what a key has after a move to another carrier. A claim then ends with its key's
+// MovedValue is what a key has after a move to another carrier. A claim then ends with its key's
 // version, which tells the move from any other rewrite. Anything else stays as it is.
-func movedValue(kv *mvccpb.KeyValue) string {
-	c := decodeClaim(store.Resource{}, kv)
+func MovedValue(kv *mvccpb.KeyValue) string {
+	c := DecodeClaim(store.Resource{}, kv)
 	if c.Unreadable {
 		return string(kv.Value)
 	}
-	return encodeClaim(&c, int(c.Token%tokensPerRevision)) + string(binary.AppendUvarint(nil, uint64(kv.Version+1)))
+	return EncodeClaim(&c, int(c.Token%TokensPerRevision)) + string(binary.AppendUvarint(nil, uint64(kv.Version+1)))
 }
 
-// decodeClaim never fails: whatever lies in a queue and is not a claim as its owner wrote it comes
+// DecodeClaim never fails: whatever lies in a queue and is not a claim as its owner wrote it comes
 // back as Unreadable, and blocks.
-func decodeClaim(r store.Resource, kv *mvccpb.KeyValue) store.Claim {
+func DecodeClaim(r store.Resource, kv *mvccpb.KeyValue) store.Claim {
 	c := store.Claim{
 		Resource: r,
-		Lease:    leaseOf(kv),
+		Lease:    LeaseOf(kv),
 		Key:      string(kv.Key),
-		Token:    tokenAt(kv.CreateRevision, 0),
+		Token:    TokenAt(kv.CreateRevision, 0),
 	}
 	in := numberReader{rest: kv.Value}
-	version, position := in.next(formatVersion), in.next(tokensPerRevision-1)
+	version, position := in.next(formatVersion), in.next(TokensPerRevision-1)
 	id, weight, limit := in.next(math.MaxInt64), in.next(math.MaxInt32), in.next(math.MaxInt32)
 	since, underLease, underID := in.next(math.MaxInt64), in.next(math.MaxInt64), in.next(math.MaxInt64)
 	noteSize, valueSize := in.next(math.MaxInt32), in.next(math.MaxInt32)
@@ -80,13 +80,13 @@ func decodeClaim(r store.Resource, kv *mvccpb.KeyValue) store.Claim {
 	return c
 }
 
-func decodeQueue(r store.Resource, kvs []*mvccpb.KeyValue, revision int64) store.Queue {
+func DecodeQueue(r store.Resource, kvs []*mvccpb.KeyValue, revision int64) store.Queue {
 	claims := make([]store.Claim, len(kvs))
 	for i, kv := range slices.SortedStableFunc(slices.Values(kvs), byCreateRevision) {
-		claims[i] = decodeClaim(r, kv)
+		claims[i] = DecodeClaim(r, kv)
 	}
 	// Sorting the pointers first leaves little for this pass, which moves large values.
-	slices.SortStableFunc(claims, byToken)
+	slices.SortStableFunc(claims, ByToken)
 	return store.Queue{Claims: claims, Horizon: horizonAt(revision)}
 }
 
@@ -94,7 +94,7 @@ func byCreateRevision(a, b *mvccpb.KeyValue) int {
 	return cmp.Compare(a.CreateRevision, b.CreateRevision)
 }
 
-func byToken(a, b store.Claim) int { return cmp.Compare(a.Token, b.Token) }
+func ByToken(a, b store.Claim) int { return cmp.Compare(a.Token, b.Token) }
 
 type numberReader struct {
 	rest   []byte

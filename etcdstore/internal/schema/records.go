@@ -1,4 +1,4 @@
-package etcdstore
+package schema
 
 import (
 	"encoding/json"
@@ -6,8 +6,16 @@ import (
 	"time"
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
+	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/coco/coco/sdk/store"
+)
+
+const (
+	// LossMemory is how long the client record of a lost lease, or the record of an eviction, stays.
+	LossMemory = 24 * time.Hour
+	// RecordRefresh is how often a live client renews the etcd lease of its client record.
+	RecordRefresh = 5 * time.Minute
 )
 
 // versioned opens every JSON record.
@@ -17,12 +25,10 @@ type versioned struct {
 
 func (v versioned) version() int { return v.Version }
 
-var currentFormat = versioned{Version: formatVersion}
+func (v *versioned) setVersion() { v.Version = formatVersion }
 
-type record interface{ version() int }
-
-// leaseRecord is the value of a lease's marker and of its client key.
-type leaseRecord struct {
+// LeaseRecord is the value of a lease's marker and of its client key.
+type LeaseRecord struct {
 	versioned
 	Owner     store.Owner `json:"owner"`
 	TTL       int64       `json:"ttl_s"`
@@ -31,8 +37,8 @@ type leaseRecord struct {
 	LostByMS int64 `json:"lost_by_ms,omitempty"`
 }
 
-// evictionRecord is both the notice to the holder and the operators' memory of it.
-type evictionRecord struct {
+// EvictionRecord is both the notice to the holder and the operators' memory of it.
+type EvictionRecord struct {
 	versioned
 	Lease  store.LeaseID `json:"lease,string"`
 	Claim  store.ClaimID `json:"claim"`
@@ -45,14 +51,10 @@ type evictionRecord struct {
 	AtMS   int64         `json:"at_ms"`
 }
 
-func (r *evictionRecord) eviction() store.Eviction {
-	return store.Eviction{Claim: store.ClaimRef{Lease: r.Lease, ID: r.Claim}, Reason: r.Reason, Forced: r.Forced}
-}
-
-// latchRecord holds no counter. Each part that counts rewrites the key unchanged, so the
+// LatchRecord holds no counter. Each part that counts rewrites the key unchanged, so the
 // key's version counts for it, and concurrent parts never conflict. A failure is one more
 // write, and the last.
-type latchRecord struct {
+type LatchRecord struct {
 	versioned
 	Count     int    `json:"count"`
 	ExpiresMS int64  `json:"expires_ms"`
@@ -60,8 +62,8 @@ type latchRecord struct {
 	Cause     string `json:"cause,omitempty"`
 }
 
-func decodeLatch(name string, kv *mvccpb.KeyValue) (store.Latch, error) {
-	r, err := decodeRecord[latchRecord](kv)
+func DecodeLatch(name string, kv *mvccpb.KeyValue) (store.Latch, error) {
+	r, err := DecodeRecord[LatchRecord](kv)
 	if err != nil {
 		return store.Latch{}, err
 	}
@@ -80,23 +82,23 @@ func decodeLatch(name string, kv *mvccpb.KeyValue) (store.Latch, error) {
 	}, nil
 }
 
-// runRecord says that a run of Once succeeded.
-type runRecord struct {
+// RunRecord says that a run of Once succeeded.
+type RunRecord struct {
 	versioned
 	Token int64 `json:"token"`
 	AtMS  int64 `json:"at_ms"`
 }
 
-func decodeRun(kv *mvccpb.KeyValue) (runRecord, error) {
-	r, err := decodeRecord[runRecord](kv)
+func DecodeRun(kv *mvccpb.KeyValue) (RunRecord, error) {
+	r, err := DecodeRecord[RunRecord](kv)
 	if err == nil && r.AtMS < 1 {
 		err = strayError(kv, "it is not a run")
 	}
 	return r, err
 }
 
-// sweepRecord says when the last sweep began, and in which raft term.
-type sweepRecord struct {
+// SweepRecord says when the last sweep began, and in which raft term.
+type SweepRecord struct {
 	versioned
 	Term uint64 `json:"term"`
 	AtMS int64  `json:"at_ms"`
@@ -106,12 +108,13 @@ func strayError(kv *mvccpb.KeyValue, problem string) error {
 	return &store.StrayError{Stray: store.Stray{Key: string(kv.Key), Problem: problem}}
 }
 
-func encodeRecord(r record) string {
+func EncodeRecord(r interface{ setVersion() }) string {
+	r.setVersion()
 	b, _ := json.Marshal(r) //nolint:errchkjson // Records have only strings, numbers and booleans.
 	return string(b)
 }
 
-func decodeRecord[R record](kv *mvccpb.KeyValue) (R, error) {
+func DecodeRecord[R interface{ version() int }](kv *mvccpb.KeyValue) (R, error) {
 	var r R
 	if err := json.Unmarshal(kv.Value, &r); err != nil {
 		return r, strayError(kv, err.Error())
@@ -120,4 +123,20 @@ func decodeRecord[R record](kv *mvccpb.KeyValue) (R, error) {
 		return r, strayError(kv, fmt.Sprintf("it has format version %d, and this release reads %d", r.version(), formatVersion))
 	}
 	return r, nil
+}
+
+func DecodeEviction(kv *mvccpb.KeyValue) (store.Eviction, bool) {
+	if kv == nil {
+		return store.Eviction{}, false
+	}
+	r, err := DecodeRecord[EvictionRecord](kv)
+	return store.Eviction{Claim: store.ClaimRef{Lease: r.Lease, ID: r.Claim}, Reason: r.Reason, Forced: r.Forced}, err == nil
+}
+
+// LostBy returns a time by which a lease of this ttl was lost, given the life of the etcd lease that
+// keeps its client's record. A live client refreshes that at a known interval. A new etcd leader
+// refreshes it too, so it gives only the later bound.
+func LostBy(keeper *clientv3.LeaseTimeToLiveResponse, ttl time.Duration) time.Time {
+	sinceRefresh := time.Duration(keeper.GrantedTTL-keeper.TTL) * time.Second
+	return time.Now().Add(min(RecordRefresh+2*ttl-sinceRefresh, 0))
 }

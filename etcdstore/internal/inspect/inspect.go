@@ -1,4 +1,4 @@
-package etcdstore
+package inspect
 
 import (
 	"context"
@@ -10,6 +10,9 @@ import (
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
+	"github.com/coco/coco/etcdstore/internal/conn"
+	"github.com/coco/coco/etcdstore/internal/schema"
+	"github.com/coco/coco/etcdstore/internal/watches"
 	"github.com/coco/coco/sdk/store"
 )
 
@@ -17,38 +20,47 @@ const (
 	// probeInterval is how often an inspection asks the cluster for its revision.
 	probeInterval = time.Second
 	// inspectTimeout bounds each request of an inspection.
-	inspectTimeout = 5 * time.Second
+	requestTimeout = 5 * time.Second
 	// maxInspectionLag ends an inspection that has fallen behind. Its events would otherwise pile up
 	// without limit.
 	maxInspectionLag = 15 * time.Second
-	inspectPageSize  = 10_000
+	pageSize         = 10_000
 )
 
 var (
 	errInspectionLags = errors.New("the watch has fallen more than " + maxInspectionLag.String() + " behind the cluster")
-	errNewHistory     = errors.New("the cluster was replaced or restored from a backup")
 )
 
-var _ store.Inspector = (*Store)(nil)
+// Inspector carries out [store.Inspector] and [store.StrayRemover] for one store.
+type Inspector struct {
+	etcd    *conn.Conn
+	keys    schema.Layout
+	streams *watches.Streams
+}
+
+// New returns an inspector of the keys under etcd's root.
+func New(etcd *conn.Conn, streams *watches.Streams) *Inspector {
+	return &Inspector{etcd: etcd, keys: etcd.Keys, streams: streams}
+}
 
 // Inspect implements [store.Inspector] with one watch on the whole prefix.
-func (s *Store) Inspect(ctx context.Context, report func(store.Update)) error {
+func (s *Inspector) Inspect(ctx context.Context, report func(store.Update)) error {
 	// Without RequireLeader, a member that is cut off would leave reads unanswered.
 	ctx, cancel := context.WithCancelCause(clientv3.WithRequireLeader(ctx))
 	in := &inspection{
-		store: s, report: report, records: newRecordDecoder(s.keys),
+		Inspector: s, report: report, records: newRecordDecoder(s.keys),
 		lagging: time.AfterFunc(maxInspectionLag, func() { cancel(errInspectionLags) }),
 	}
 	var helpers sync.WaitGroup
 	cancel(in.run(ctx, &helpers, cancel))
 	in.lagging.Stop()
 	helpers.Wait()
-	return s.explain(context.Cause(ctx))
+	return s.etcd.WrapError(context.Cause(ctx))
 }
 
 // inspection is one call of Inspect.
 type inspection struct {
-	store   *Store
+	*Inspector
 	report  func(store.Update)
 	records *recordDecoder
 	lagging *time.Timer
@@ -71,16 +83,16 @@ type probe struct {
 
 func (in *inspection) run(ctx context.Context, helpers *sync.WaitGroup, fail func(error)) error {
 	// A watch would wait for a connection for ever, and a read says why there is none.
-	in.store.redial()
-	if _, err := in.store.probe(ctx); err != nil {
+	in.etcd.Redial()
+	if _, err := in.sendProbe(ctx); err != nil {
 		return err
 	}
-	w := in.store.watch(folder(string(in.store.keys)), false)
-	defer w.close()
-	if _, err := w.awaitOpen(ctx); err != nil {
+	w := in.streams.Open(watches.Folder(string(in.keys)), false)
+	defer w.Close()
+	if _, err := w.AwaitOpen(ctx); err != nil {
 		return err
 	}
-	start, err := in.store.probe(ctx)
+	start, err := in.sendProbe(ctx)
 	if err != nil {
 		return err
 	}
@@ -88,12 +100,12 @@ func (in *inspection) run(ctx context.Context, helpers *sync.WaitGroup, fail fun
 	if err != nil {
 		return err
 	}
-	past := newRecollection(in.store, start.revision, &reset, in.records)
+	past := newRecollection(in.Inspector, start.revision, &reset, in.records)
 	in.first, in.seen, in.recalling = start.revision, start.revision, true
 	in.send(reset)
 
 	probes, recalled := make(chan probe), make(chan store.Update)
-	helpers.Go(func() { fail(in.store.keepProbing(ctx, start, probes)) })
+	helpers.Go(func() { fail(in.keepProbing(ctx, start, probes)) })
 	helpers.Go(func() {
 		if err := past.run(ctx, recalled); err != nil {
 			fail(err)
@@ -101,8 +113,8 @@ func (in *inspection) run(ctx context.Context, helpers *sync.WaitGroup, fail fun
 	})
 	for {
 		select {
-		case <-w.ready:
-			events, progress, err := w.take()
+		case <-w.Ready:
+			events, progress, err := w.Take()
 			if in.apply(events); err != nil {
 				return err
 			}
@@ -118,7 +130,7 @@ func (in *inspection) run(ctx context.Context, helpers *sync.WaitGroup, fail fun
 			// Other users' writes move the revision too, and the watch does not hear of those.
 			if in.seen < in.unmet.revision {
 				in.askedAt = in.seen
-				w.askForProgress()
+				w.AskForProgress()
 			}
 		case update := <-recalled:
 			in.recalling = update.Recalling
@@ -137,14 +149,14 @@ func (in *inspection) run(ctx context.Context, helpers *sync.WaitGroup, fail fun
 // skipQuietRevisions stands in for a word of progress, which etcd's gRPC proxy never gives. If no
 // key under the prefix has been written since seen, and there are as many as then, none has gone either.
 func (in *inspection) skipQuietRevisions(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, inspectTimeout)
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	root := string(in.store.keys)
+	root := string(in.keys)
 	count := func(revision int64) clientv3.Op {
 		return clientv3.OpGet(root, clientv3.WithPrefix(), clientv3.WithCountOnly(), clientv3.WithRev(revision))
 	}
 	unwritten := clientv3.Compare(clientv3.ModRevision(root).WithPrefix(), "<", in.seen+1)
-	resp, err := in.store.client.Txn(ctx).If(unwritten).Then(count(in.seen), count(0)).Commit()
+	resp, err := in.etcd.Client.Txn(ctx).If(unwritten).Then(count(in.seen), count(0)).Commit()
 	if err == nil && resp.Succeeded && resp.Responses[0].GetResponseRange().GetCount() == resp.Responses[1].GetResponseRange().GetCount() {
 		in.seen = max(in.seen, resp.Header.Revision)
 	}
@@ -162,13 +174,13 @@ func (in *inspection) send(u store.Update) {
 func (in *inspection) readAll(ctx context.Context, at probe) (store.Update, error) {
 	u := store.Update{Reset: true, AsOf: at.sent}
 	// Parts and runs can be many, and are not in the picture.
-	root := string(in.store.keys)
+	root := string(in.keys)
 	for _, span := range [][2]string{
-		{root, root + partDir},
-		{clientv3.GetPrefixRangeEnd(root + partDir), root + runDir},
-		{clientv3.GetPrefixRangeEnd(root + runDir), clientv3.GetPrefixRangeEnd(root)},
+		{root, root + schema.PartDir},
+		{clientv3.GetPrefixRangeEnd(root + schema.PartDir), root + schema.RunDir},
+		{clientv3.GetPrefixRangeEnd(root + schema.RunDir), clientv3.GetPrefixRangeEnd(root)},
 	} {
-		err := in.store.scan(ctx, span[0], span[1], at.revision, func(page *clientv3.GetResponse) {
+		err := in.scan(ctx, span[0], span[1], at.revision, func(page *clientv3.GetResponse) {
 			u.Claims.Put = slices.Grow(u.Claims.Put, int(page.Count))
 			for _, kv := range page.Kvs {
 				in.records.put(&u, kv)
@@ -206,16 +218,16 @@ func (in *inspection) apply(events []*clientv3.Event) {
 }
 
 // probe makes a linearizable read, which a member without a quorum cannot answer.
-func (s *Store) probe(ctx context.Context) (probe, error) {
+func (s *Inspector) sendProbe(ctx context.Context) (probe, error) {
 	sent := time.Now()
-	response, err := s.inspectGet(ctx, string(s.keys), clientv3.WithCountOnly())
+	response, err := s.get(ctx, string(s.keys), clientv3.WithCountOnly())
 	if err != nil {
 		return probe{}, err
 	}
 	return probe{cluster: response.Header.ClusterId, revision: response.Header.Revision, sent: sent}, nil
 }
 
-func (s *Store) keepProbing(ctx context.Context, last probe, probes chan<- probe) error {
+func (s *Inspector) keepProbing(ctx context.Context, last probe, probes chan<- probe) error {
 	ticker := time.NewTicker(probeInterval)
 	defer ticker.Stop()
 	for {
@@ -224,12 +236,12 @@ func (s *Store) keepProbing(ctx context.Context, last probe, probes chan<- probe
 		case <-ctx.Done():
 			return ctx.Err()
 		}
-		next, err := s.probe(ctx)
+		next, err := s.sendProbe(ctx)
 		if err != nil {
 			return err
 		}
 		if next.cluster != last.cluster || next.revision < last.revision {
-			return errNewHistory
+			return conn.ErrNewHistory
 		}
 		last = next
 		select {
@@ -241,10 +253,10 @@ func (s *Store) keepProbing(ctx context.Context, last probe, probes chan<- probe
 }
 
 // scan visits the keys in [from, to) as they were at revision, a page at a time.
-func (s *Store) scan(ctx context.Context, from, to string, revision int64, visit func(*clientv3.GetResponse)) error {
+func (s *Inspector) scan(ctx context.Context, from, to string, revision int64, visit func(*clientv3.GetResponse)) error {
 	for {
-		page, err := s.inspectGet(ctx, from,
-			clientv3.WithRange(to), clientv3.WithRev(revision), clientv3.WithLimit(inspectPageSize))
+		page, err := s.get(ctx, from,
+			clientv3.WithRange(to), clientv3.WithRev(revision), clientv3.WithLimit(pageSize))
 		if err != nil {
 			return err
 		}
@@ -256,8 +268,8 @@ func (s *Store) scan(ctx context.Context, from, to string, revision int64, visit
 	}
 }
 
-func (s *Store) inspectGet(ctx context.Context, key string, opts ...clientv3.OpOption) (*clientv3.GetResponse, error) {
-	ctx, cancel := context.WithTimeout(ctx, inspectTimeout)
+func (s *Inspector) get(ctx context.Context, key string, opts ...clientv3.OpOption) (*clientv3.GetResponse, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	return s.client.Get(ctx, key, opts...)
+	return s.etcd.Client.Get(ctx, key, opts...)
 }

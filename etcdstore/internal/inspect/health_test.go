@@ -1,4 +1,4 @@
-package etcdstore
+package inspect
 
 import (
 	"testing"

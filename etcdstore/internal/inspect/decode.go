@@ -1,20 +1,19 @@
-package etcdstore
+package inspect
 
 import (
 	"errors"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
 
+	"github.com/coco/coco/etcdstore/internal/schema"
 	"github.com/coco/coco/sdk/store"
 )
 
 // recordDecoder turns the puts and deletes of one revision, or of a whole read, into an Update.
 type recordDecoder struct {
-	keys    layout
+	keys    schema.Layout
 	markers map[store.LeaseID]store.LeaseInfo
 	clients map[store.LeaseID]clientEntry
 	// touched has the leases whose records changed since finish was last called, and whether
@@ -31,7 +30,7 @@ type clientEntry struct {
 	lostBy time.Time
 }
 
-func newRecordDecoder(keys layout) *recordDecoder {
+func newRecordDecoder(keys schema.Layout) *recordDecoder {
 	return &recordDecoder{
 		keys:    keys,
 		markers: map[store.LeaseID]store.LeaseInfo{},
@@ -40,63 +39,33 @@ func newRecordDecoder(keys layout) *recordDecoder {
 	}
 }
 
-// address is what a key names. Its folder is empty if Coco would never write the key.
-type address struct {
-	folder   string
-	resource store.Resource
-	claim    store.ClaimRef
-}
-
-func (l layout) addressOf(key string) address {
-	if r, ok := l.resourceOf(key); ok {
-		return address{folder: queueDir, resource: r}
-	}
-	rest := strings.TrimPrefix(key, string(l))
-	a := address{folder: rest[:strings.IndexByte(rest, '/')+1]}
-	rest = rest[len(a.folder):]
-
-	// Whatever fails to parse gives a different key when it is spelled out again.
-	leaseText, claimText, _ := strings.Cut(rest, "/")
-	lease, _ := strconv.ParseInt(leaseText, 16, 64)
-	claim, _ := strconv.ParseInt(claimText, 10, 64)
-	a.claim = store.ClaimRef{Lease: store.LeaseID(lease), ID: store.ClaimID(claim)}
-	a.resource.Name, _ = unescape(rest)
-	switch {
-	case a.folder == partDir, a.folder == failedDir, a.folder == runDir,
-		key == l.marker(a.claim.Lease), key == l.client(a.claim.Lease),
-		key == l.eviction(a.claim), key == l.latch(a.resource.Name):
-		return a
-	}
-	return address{}
-}
-
 func (d *recordDecoder) put(u *store.Update, kv *mvccpb.KeyValue) {
 	key := string(kv.Key)
-	a := d.keys.addressOf(key)
+	a := d.keys.AddressOf(key)
 	var err error
-	switch a.folder {
-	case partDir, failedDir, runDir:
+	switch a.Folder {
+	case schema.PartDir, schema.FailedDir, schema.RunDir:
 		return
-	case queueDir:
-		c := decodeClaim(a.resource, kv)
+	case schema.QueueDir:
+		c := schema.DecodeClaim(a.Resource, kv)
 		c.Key = key // The resource's name is a part of this string, so a second copy would be waste.
 		u.Claims.Put = append(u.Claims.Put, c)
 		return
-	case markerDir, clientDir:
+	case schema.MarkerDir, schema.ClientDir:
 		err = d.putLease(a, kv)
-	case latchDir:
+	case schema.LatchDir:
 		var latch store.Latch
-		if latch, err = decodeLatch(a.resource.Name, kv); err == nil {
+		if latch, err = schema.DecodeLatch(a.Resource.Name, kv); err == nil {
 			u.Latches.Put = append(u.Latches.Put, latch)
 		} else {
-			u.Latches.Gone = append(u.Latches.Gone, a.resource.Name)
+			u.Latches.Gone = append(u.Latches.Gone, a.Resource.Name)
 		}
-	case evictionDir:
-		var r evictionRecord
-		if r, err = decodeRecord[evictionRecord](kv); err == nil {
-			u.Evictions.Put = append(u.Evictions.Put, evictionInfo(a.claim, &r))
+	case schema.EvictionDir:
+		var r schema.EvictionRecord
+		if r, err = schema.DecodeRecord[schema.EvictionRecord](kv); err == nil {
+			u.Evictions.Put = append(u.Evictions.Put, evictionInfo(a.Claim, &r))
 		} else {
-			u.Evictions.Gone = append(u.Evictions.Gone, a.claim)
+			u.Evictions.Gone = append(u.Evictions.Gone, a.Claim)
 		}
 	default:
 		u.Strays.Put = append(u.Strays.Put, store.Stray{Key: key, Problem: "Coco writes no such key"})
@@ -110,15 +79,15 @@ func (d *recordDecoder) put(u *store.Update, kv *mvccpb.KeyValue) {
 }
 
 // putLease counts a record that it cannot read as present: the lease is no less live or lost.
-func (d *recordDecoder) putLease(a address, kv *mvccpb.KeyValue) error {
-	id := a.claim.Lease
+func (d *recordDecoder) putLease(a schema.Address, kv *mvccpb.KeyValue) error {
+	id := a.Claim.Lease
 	info := store.LeaseInfo{ID: id}
-	r, err := decodeRecord[leaseRecord](kv)
+	r, err := schema.DecodeRecord[schema.LeaseRecord](kv)
 	if err == nil {
 		info.Owner, info.TTL, info.Started = r.Owner, time.Duration(r.TTL)*time.Second, time.UnixMilli(r.StartedMS)
 	}
 	d.touch(id)
-	if a.folder == markerDir {
+	if a.Folder == schema.MarkerDir {
 		d.markers[id] = info
 		return err
 	}
@@ -130,7 +99,7 @@ func (d *recordDecoder) putLease(a address, kv *mvccpb.KeyValue) error {
 	return err
 }
 
-func evictionInfo(ref store.ClaimRef, r *evictionRecord) store.EvictionInfo {
+func evictionInfo(ref store.ClaimRef, r *schema.EvictionRecord) store.EvictionInfo {
 	return store.EvictionInfo{
 		Eviction: store.Eviction{Claim: ref, Reason: r.Reason, Forced: r.Forced},
 		Resource: store.Resource{Kind: r.Kind, Name: r.Name},
@@ -139,22 +108,22 @@ func evictionInfo(ref store.ClaimRef, r *evictionRecord) store.EvictionInfo {
 }
 
 func (d *recordDecoder) remove(u *store.Update, key string) {
-	switch a := d.keys.addressOf(key); a.folder {
-	case partDir, failedDir, runDir:
+	switch a := d.keys.AddressOf(key); a.Folder {
+	case schema.PartDir, schema.FailedDir, schema.RunDir:
 		return
-	case queueDir:
-		u.Claims.Gone = append(u.Claims.Gone, store.Slot{Resource: a.resource, Key: key})
+	case schema.QueueDir:
+		u.Claims.Gone = append(u.Claims.Gone, store.Slot{Resource: a.Resource, Key: key})
 		return
-	case markerDir:
-		d.touch(a.claim.Lease)
-		delete(d.markers, a.claim.Lease)
-	case clientDir:
-		d.touch(a.claim.Lease)
-		delete(d.clients, a.claim.Lease)
-	case latchDir:
-		u.Latches.Gone = append(u.Latches.Gone, a.resource.Name)
-	case evictionDir:
-		u.Evictions.Gone = append(u.Evictions.Gone, a.claim)
+	case schema.MarkerDir:
+		d.touch(a.Claim.Lease)
+		delete(d.markers, a.Claim.Lease)
+	case schema.ClientDir:
+		d.touch(a.Claim.Lease)
+		delete(d.clients, a.Claim.Lease)
+	case schema.LatchDir:
+		u.Latches.Gone = append(u.Latches.Gone, a.Resource.Name)
+	case schema.EvictionDir:
+		u.Evictions.Gone = append(u.Evictions.Gone, a.Claim)
 	}
 	u.Strays.Gone = append(u.Strays.Gone, key)
 }

@@ -1,4 +1,4 @@
-package etcdstore
+package watches
 
 import (
 	"context"
@@ -16,17 +16,17 @@ var (
 )
 
 // span is one key, or the keys from it up to end.
-type span struct{ key, end string }
+type Span struct{ Key, End string }
 
-func folder(prefix string) span { return span{prefix, clientv3.GetPrefixRangeEnd(prefix)} }
+func Folder(prefix string) Span { return Span{prefix, clientv3.GetPrefixRangeEnd(prefix)} }
 
 // watcher is one watch, for one goroutine at a time. It must be closed.
-type watcher struct {
-	span
+type Watch struct {
+	Span
 	deletesOnly bool
-	on          *stream
+	st          *stream
 	// ready is signalled when any of what follows has changed.
-	ready chan struct{}
+	Ready chan struct{}
 
 	// Guarded by on.mu.
 	id int64
@@ -41,17 +41,17 @@ type watcher struct {
 
 // watch asks etcd for a watch from its present revision, and does not wait for the answer. A watch
 // from an earlier revision would wait up to 100 ms for the server's catch-up loop.
-func (s *Store) watch(keys span, deletesOnly bool) *watcher {
-	s.redial()
-	w := &watcher{span: keys, deletesOnly: deletesOnly, ready: make(chan struct{}, 1)}
+func (s *Streams) Open(keys Span, deletesOnly bool) *Watch {
+	s.etcd.Redial()
+	w := &Watch{Span: keys, deletesOnly: deletesOnly, Ready: make(chan struct{}, 1)}
 	s.join(w)
 	return w
 }
 
-func (w *watcher) createRequest(namespace string) *pb.WatchRequest {
-	create := &pb.WatchCreateRequest{WatchId: w.id, Key: []byte(namespace + w.key)}
-	if w.end != "" {
-		create.RangeEnd = []byte(namespace + w.end)
+func (w *Watch) createRequest(namespace string) *pb.WatchRequest {
+	create := &pb.WatchCreateRequest{WatchId: w.id, Key: []byte(namespace + w.Key)}
+	if w.End != "" {
+		create.RangeEnd = []byte(namespace + w.End)
 	}
 	if w.deletesOnly {
 		create.Filters = []pb.WatchCreateRequest_FilterType{pb.WatchCreateRequest_NOPUT}
@@ -59,25 +59,25 @@ func (w *watcher) createRequest(namespace string) *pb.WatchRequest {
 	return &pb.WatchRequest{RequestUnion: &pb.WatchRequest_CreateRequest{CreateRequest: create}}
 }
 
-func (w *watcher) close() {
-	w.on.mu.Lock()
-	defer w.on.mu.Unlock()
-	w.on.dropLocked(w, errCancelled)
+func (w *Watch) Close() {
+	w.st.mu.Lock()
+	defer w.st.mu.Unlock()
+	w.st.dropLocked(w, errCancelled)
 }
 
 // awaitOpen returns the revision after which the watch gets every event.
-func (w *watcher) awaitOpen(ctx context.Context) (int64, error) {
+func (w *Watch) AwaitOpen(ctx context.Context) (int64, error) {
 	for {
-		w.on.mu.Lock()
+		w.st.mu.Lock()
 		open, revision, err := w.open, w.openedAt, w.err
-		w.on.mu.Unlock()
+		w.st.mu.Unlock()
 		if open {
-			signal(w.ready) // The signal that was taken may have been for events too.
+			signal(w.Ready) // The signal that was taken may have been for events too.
 			return revision, nil
 		}
 		if errors.Is(err, errNotOpened) {
 			// A watch's error does not tell a missing permission from an old token. A read's does.
-			if _, readErr := w.on.store.readWithin(ctx, w.key, clientv3.WithCountOnly()); errors.Is(readErr, store.ErrRefused) {
+			if _, readErr := w.st.etcd.ReadWithTimeout(ctx, w.Key, clientv3.WithCountOnly()); errors.Is(readErr, store.ErrRefused) {
 				return 0, readErr
 			}
 		}
@@ -90,9 +90,9 @@ func (w *watcher) awaitOpen(ctx context.Context) (int64, error) {
 	}
 }
 
-func (w *watcher) awaitNews(ctx context.Context) error {
+func (w *Watch) awaitNews(ctx context.Context) error {
 	select {
-	case <-w.ready:
+	case <-w.Ready:
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()
@@ -100,9 +100,9 @@ func (w *watcher) awaitNews(ctx context.Context) error {
 }
 
 // next waits for the events of one or more whole revisions.
-func (w *watcher) next(ctx context.Context) ([]*clientv3.Event, error) {
+func (w *Watch) Next(ctx context.Context) ([]*clientv3.Event, error) {
 	for {
-		events, _, err := w.take()
+		events, _, err := w.Take()
 		if len(events) > 0 {
 			return events, nil
 		}
@@ -116,16 +116,16 @@ func (w *watcher) next(ctx context.Context) ([]*clientv3.Event, error) {
 }
 
 // take returns the events that have arrived, the progress, and the error that has ended the watch since.
-func (w *watcher) take() (events []*clientv3.Event, progress int64, _ error) {
-	w.on.mu.Lock()
-	defer w.on.mu.Unlock()
+func (w *Watch) Take() (events []*clientv3.Event, progress int64, _ error) {
+	w.st.mu.Lock()
+	defer w.st.mu.Unlock()
 	events, w.events = w.events, nil
 	return events, w.progress, w.err
 }
 
 // askForProgress has etcd say how far the stream has got. It may not answer.
-func (w *watcher) askForProgress() {
-	w.on.mu.Lock()
-	defer w.on.mu.Unlock()
-	w.on.sendLocked(&pb.WatchRequest{RequestUnion: &pb.WatchRequest_ProgressRequest{ProgressRequest: &pb.WatchProgressRequest{}}})
+func (w *Watch) AskForProgress() {
+	w.st.mu.Lock()
+	defer w.st.mu.Unlock()
+	w.st.sendLocked(&pb.WatchRequest{RequestUnion: &pb.WatchRequest_ProgressRequest{ProgressRequest: &pb.WatchProgressRequest{}}})
 }

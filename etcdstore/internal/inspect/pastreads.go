@@ -1,4 +1,4 @@
-package etcdstore
+package inspect
 
 import (
 	"context"
@@ -10,6 +10,8 @@ import (
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"golang.org/x/sync/errgroup"
+
+	"github.com/coco/coco/etcdstore/internal/conn"
 )
 
 // historyReaders is how many transactions one step of a search through the history has in flight.
@@ -18,7 +20,7 @@ const historyReaders = 4
 // pastReader reads keys as they were at earlier revisions. Reads at different revisions can share a
 // transaction, and do.
 type pastReader struct {
-	store *Store
+	*Inspector
 	// present is the latest revision that is asked for.
 	present int64
 	// floor is a revision below which all have been compacted. It changes only under raising.
@@ -33,7 +35,7 @@ func (p *pastReader) readAll(ctx context.Context, reads []clientv3.Op) ([]*clien
 	readers.SetLimit(historyReaders)
 	for from := 0; from < len(reads); {
 		to, size := from, 0
-		for most := int(p.store.maxOps.Load()); to < len(reads) && to-from < most && size < maxTxnKeyBytes; to++ {
+		for most := p.etcd.MaxOps(); to < len(reads) && to-from < most && size < conn.MaxTxnKeyBytes; to++ {
 			size += len(reads[to].KeyBytes())
 		}
 		some, theirs := reads[from:to], answers[from:to]
@@ -62,7 +64,7 @@ func (p *pastReader) read(ctx context.Context, reads []clientv3.Op, answers []*c
 			return err
 		}
 		return p.read(ctx, reads, answers)
-	case len(possible) > 1 && (overQuota(err) || p.store.shrinkAfter(err, len(possible))):
+	case len(possible) > 1 && (conn.OverQuota(err) || p.etcd.ShrinkAfter(err, len(possible))):
 		half := len(reads) / 2
 		if err := p.read(ctx, reads[:half], answers[:half]); err != nil {
 			return err
@@ -74,16 +76,16 @@ func (p *pastReader) read(ctx context.Context, reads []clientv3.Op, answers []*c
 
 // send makes a lone read without a transaction, which an etcd that is over its quota may refuse.
 func (p *pastReader) send(ctx context.Context, reads []clientv3.Op) ([]*clientv3.GetResponse, error) {
-	ctx, cancel := context.WithTimeout(ctx, inspectTimeout)
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	switch len(reads) {
 	case 0:
 		return nil, nil
 	case 1:
-		resp, err := p.store.client.Do(ctx, reads[0])
+		resp, err := p.etcd.Client.Do(ctx, reads[0])
 		return []*clientv3.GetResponse{resp.Get()}, err
 	}
-	resp, err := p.store.client.Txn(ctx).Then(reads...).Commit()
+	resp, err := p.etcd.Client.Txn(ctx).Then(reads...).Commit()
 	if err != nil {
 		return nil, err
 	}
@@ -105,7 +107,7 @@ func (p *pastReader) raiseFloor(ctx context.Context, stale int64) error {
 	low := stale + 1
 	for high := p.present + 1; low < high; {
 		middle := low + (high-low)/2
-		_, err := p.store.inspectGet(ctx, string(p.store.keys), clientv3.WithRev(middle), clientv3.WithCountOnly())
+		_, err := p.get(ctx, string(p.keys), clientv3.WithRev(middle), clientv3.WithCountOnly())
 		switch {
 		case errors.Is(err, rpctypes.ErrCompacted):
 			low = middle + 1

@@ -1,0 +1,94 @@
+package conn
+
+import (
+	"context"
+	"math"
+	"sync/atomic"
+	"time"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"google.golang.org/grpc"
+
+	"github.com/coco/coco/etcdstore/internal/schema"
+	"github.com/coco/coco/internal/batch"
+)
+
+// Conn is an etcd client, with what a store has learned about the cluster behind it.
+type Conn struct {
+	// Client is for the calls that must be sent only once, such as a write that may not be hedged.
+	Client *clientv3.Client
+	// Keys is the store's root. A user with a role may be allowed to read nothing outside it.
+	Keys schema.Layout
+
+	// maxOps is the most operations that the server is thought to take in a transaction.
+	maxOps atomic.Int64
+	// redialedAt is when the connection's back-off was last cut short, in Unix nanoseconds.
+	redialedAt atomic.Int64
+	// loneReads counts the reads that are in flight by themselves, and sharedReads batches the others.
+	loneReads   atomic.Int64
+	sharedReads *batch.Pipeline[*read]
+}
+
+// New makes no call to etcd.
+func New(client *clientv3.Client, keys schema.Layout) *Conn {
+	c := &Conn{Client: client, Keys: keys}
+	c.maxOps.Store(DefaultMaxOps)
+	c.sharedReads = batch.New(batch.Config[*read]{Room: c.MaxOps, Cost: func(*read) int { return 1 }, Pace: TxnPace, Send: c.sendReads})
+	return c
+}
+
+// FirstHedge is how long a call may go unanswered before it is also sent to another member.
+const FirstHedge = 300 * time.Millisecond
+
+// Hedged makes a call that is safe to repeat, and returns the first answer. The client deals
+// calls out to its endpoints in turn, frozen ones included, so without this a sequence of calls
+// could meet the same frozen member on every try.
+func Hedged[R any](ctx context.Context, c *Conn, call func(context.Context) (R, error)) (R, error) {
+	return hedgedAfter(ctx, c, FirstHedge, call)
+}
+
+func hedgedAfter[R any](ctx context.Context, c *Conn, delay time.Duration, call func(context.Context) (R, error)) (R, error) {
+	if !c.severalEndpoints() {
+		return call(ctx)
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	var (
+		other    R
+		otherErr error
+		overtook bool
+	)
+	ended := make(chan struct{})
+	hedge := time.AfterFunc(delay, func() {
+		defer close(ended)
+		other, otherErr = hedgedAfter(ctx, c, 2*delay, call)
+		overtook = ctx.Err() == nil
+		cancel()
+	})
+	result, err := call(ctx)
+	if !hedge.Stop() {
+		cancel()
+		if <-ended; err != nil && overtook {
+			return other, otherErr
+		}
+	}
+	return result, err
+}
+
+func (c *Conn) severalEndpoints() bool {
+	return c.Client.ActiveConnection() != nil && len(c.Client.Endpoints()) > 1
+}
+
+func (c *Conn) Get(ctx context.Context, key string, opts ...clientv3.OpOption) (*clientv3.GetResponse, error) {
+	return Hedged(ctx, c, func(ctx context.Context) (*clientv3.GetResponse, error) { return c.Client.Get(ctx, key, opts...) })
+}
+
+// Txn is for a transaction that does no harm if it is carried out twice.
+func (c *Conn) Txn(ctx context.Context, guards []clientv3.Cmp, then []clientv3.Op, otherwise ...clientv3.Op) (*clientv3.TxnResponse, error) {
+	return Hedged(ctx, c, func(ctx context.Context) (*clientv3.TxnResponse, error) {
+		return c.Client.Txn(ctx).If(guards...).Then(then...).Else(otherwise...).Commit()
+	})
+}
+
+// StreamOptions are the options that the etcd client gives its own streams.
+var StreamOptions = []grpc.CallOption{grpc.WaitForReady(true), grpc.MaxCallRecvMsgSize(math.MaxInt32)}

@@ -1,0 +1,134 @@
+package conn
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	clientv3 "go.etcd.io/etcd/client/v3"
+)
+
+// keepAlivesPerStream weighs a stream's cost, which is a password check, against its slowness: a
+// member passes the keep-alives of one stream to the leader one after the other.
+const keepAlivesPerStream = 128
+
+// ProxyHint names the one known reason why etcd would take writes and no keep-alives.
+const ProxyHint = "etcd's gRPC proxy cannot pass renewals on for a user with a password, so connect to the members themselves"
+
+var ErrNotRenewed = errors.New("the keep-alive was answered, but the lease was not renewed")
+
+func wholeSeconds(d time.Duration) int64 { return int64((d + time.Second - 1) / time.Second) }
+
+// judgeKeepAlive trusts only what a reply grants. etcd's gRPC proxy answers a keep-alive that it
+// could not pass on with the time that the lease has left, and with no error.
+func judgeKeepAlive(granted int64, ttl time.Duration) error {
+	switch {
+	case granted <= 0:
+		return rpctypes.ErrLeaseNotFound
+	case granted < wholeSeconds(ttl):
+		return fmt.Errorf("%w: it has %d s left", ErrNotRenewed, granted)
+	}
+	return nil
+}
+
+// KeepAlive makes an etcd lease last ttl again.
+func (c *Conn) KeepAlive(ctx context.Context, id clientv3.LeaseID, ttl time.Duration) error {
+	resp, err := Hedged(ctx, c, func(ctx context.Context) (*clientv3.LeaseKeepAliveResponse, error) {
+		return c.Client.KeepAliveOnce(ctx, id)
+	})
+	if err != nil {
+		return err
+	}
+	return judgeKeepAlive(resp.TTL, ttl)
+}
+
+// KeepAliveAll is keepAlive for many leases. It returns those that etcd does not know.
+func (c *Conn) KeepAliveAll(ctx context.Context, ids []clientv3.LeaseID, ttl time.Duration) (unknown []clientv3.LeaseID, _ error) {
+	var mu sync.Mutex
+	parts := slices.Collect(slices.Chunk(ids, keepAlivesPerStream))
+	err := EachAtOnce(ctx, len(parts), func(ctx context.Context, i int) error {
+		granted, err := Hedged(ctx, c, func(ctx context.Context) (map[clientv3.LeaseID]int64, error) { return c.sendKeepAlives(ctx, parts[i]) })
+		if err != nil {
+			return err
+		}
+		mu.Lock()
+		defer mu.Unlock()
+		for _, id := range parts[i] {
+			if err := judgeKeepAlive(granted[id], ttl); errors.Is(err, rpctypes.ErrLeaseNotFound) {
+				unknown = append(unknown, id)
+			} else if err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	return unknown, err
+}
+
+// sendKeepAlives returns the seconds that each lease was given. The etcd client would open a stream for each.
+func (c *Conn) sendKeepAlives(ctx context.Context, ids []clientv3.LeaseID) (map[clientv3.LeaseID]int64, error) {
+	granted := make(map[clientv3.LeaseID]int64, len(ids))
+	link := c.Client.ActiveConnection()
+	if link == nil {
+		for _, id := range ids {
+			if resp, err := c.Client.KeepAliveOnce(ctx, id); err == nil {
+				granted[id] = resp.TTL
+			} else if !errors.Is(err, rpctypes.ErrLeaseNotFound) {
+				return nil, err
+			}
+		}
+		return granted, nil
+	}
+
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	wire, err := pb.NewLeaseClient(link).LeaseKeepAlive(ctx, StreamOptions...)
+	if err != nil {
+		return nil, clientv3.ContextError(ctx, err)
+	}
+	for _, id := range ids {
+		if wire.Send(&pb.LeaseKeepAliveRequest{ID: int64(id)}) != nil {
+			break // Recv gets the cause.
+		}
+	}
+	for len(granted) < len(ids) {
+		resp, err := wire.Recv()
+		if err != nil {
+			return nil, clientv3.ContextError(ctx, err)
+		}
+		granted[clientv3.LeaseID(resp.ID)] = resp.TTL
+	}
+	return granted, nil
+}
+
+// Grant starts an etcd lease of at least ttl.
+func (c *Conn) Grant(ctx context.Context, ttl time.Duration) (*clientv3.LeaseGrantResponse, error) {
+	resp, err := Hedged(ctx, c, func(ctx context.Context) (*clientv3.LeaseGrantResponse, error) {
+		return c.Client.Grant(ctx, wholeSeconds(ttl))
+	})
+	return resp, c.WrapError(err)
+}
+
+// Revoke takes a lease that has already ended for a success.
+func (c *Conn) Revoke(ctx context.Context, leases ...clientv3.LeaseID) error {
+	return c.WrapError(EachAtOnce(ctx, len(leases), func(ctx context.Context, i int) error {
+		_, err := Hedged(ctx, c, func(ctx context.Context) (*clientv3.LeaseRevokeResponse, error) {
+			return c.Client.Revoke(ctx, leases[i])
+		})
+		if errors.Is(err, rpctypes.ErrLeaseNotFound) {
+			return nil
+		}
+		return err
+	}))
+}
+
+func (c *Conn) TimeToLive(ctx context.Context, id clientv3.LeaseID, opts ...clientv3.LeaseOption) (*clientv3.LeaseTimeToLiveResponse, error) {
+	return Hedged(ctx, c, func(ctx context.Context) (*clientv3.LeaseTimeToLiveResponse, error) {
+		return c.Client.TimeToLive(ctx, id, opts...)
+	})
+}

@@ -1,0 +1,151 @@
+package conn
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"time"
+
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/mvccpb"
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/coco/coco/sdk/store"
+)
+
+const (
+	// maxLoneReads is how many reads may be in flight by themselves. Further ones share transactions.
+	maxLoneReads = 16
+	// readTimeout bounds a read whose caller sets no deadline, as a watch's does not.
+	readTimeout = 5 * time.Second
+)
+
+// errReadAlone says that etcd refused a transaction of reads, perhaps because of only one of them.
+var errReadAlone = errors.New("read it alone")
+
+// Read is one range that waits for a transaction.
+type read struct {
+	ctx context.Context
+	op  clientv3.Op
+
+	done chan struct{}
+	resp *clientv3.GetResponse
+	err  error
+}
+
+// Read is get for a range at the present revision, of which many may be asked for at once.
+func (c *Conn) Read(ctx context.Context, key string, opts ...clientv3.OpOption) (*clientv3.GetResponse, error) {
+	if c.loneReads.Add(1) <= maxLoneReads {
+		defer c.loneReads.Add(-1)
+		return c.Get(ctx, key, opts...)
+	}
+	c.loneReads.Add(-1)
+	r := &read{ctx: ctx, op: clientv3.OpGet(key, opts...), done: make(chan struct{})}
+	c.sharedReads.Submit(r)
+	select {
+	case <-r.done:
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	if errors.Is(r.err, errReadAlone) {
+		return c.Get(ctx, key, opts...)
+	}
+	return r.resp, r.err
+}
+
+// ReadWithTimeout is read with a time-out, and with its error explained.
+func (c *Conn) ReadWithTimeout(ctx context.Context, key string, opts ...clientv3.OpOption) (*clientv3.GetResponse, error) {
+	ctx, cancel := context.WithTimeout(ctx, readTimeout)
+	defer cancel()
+	resp, err := c.Read(ctx, key, opts...)
+	return resp, c.WrapError(err)
+}
+
+func (c *Conn) sendReads(ctx context.Context, all []*read) (answered bool) {
+	var wanted []*read
+	var ops []clientv3.Op
+	for _, r := range all {
+		if r.ctx.Err() == nil {
+			wanted, ops = append(wanted, r), append(ops, r.op)
+		}
+	}
+	if len(wanted) == 0 {
+		return false
+	}
+	// The transaction ends when its last reader has left, so that it does not outlive them all.
+	ctx, cancel := context.WithTimeout(ctx, readTimeout)
+	defer cancel()
+	var left atomic.Int64
+	for _, r := range wanted {
+		defer context.AfterFunc(r.ctx, func() {
+			if left.Add(1) == int64(len(wanted)) {
+				cancel()
+			}
+		})()
+	}
+
+	resp, err := c.Txn(ctx, nil, ops)
+	if c.ShrinkAfter(err, len(ops)) {
+		c.sharedReads.Resubmit(wanted)
+		return false
+	}
+	if err != nil && errors.Is(c.WrapError(err), store.ErrRefused) {
+		err = errReadAlone
+	}
+	for i, r := range wanted {
+		if r.err = err; err == nil {
+			r.resp = (*clientv3.GetResponse)(resp.Responses[i].GetResponseRange())
+			r.resp.Header = resp.Header
+		}
+		close(r.done)
+	}
+	return err == nil
+}
+
+// GetAll reads each key, linearizably. An absent key's entry is nil.
+func (c *Conn) GetAll(ctx context.Context, keys ...string) ([]*mvccpb.KeyValue, error) {
+	kvs := make([]*mvccpb.KeyValue, len(keys))
+	err := c.InChunks(ctx, keys, func(ctx context.Context, from, to int) error {
+		if to-from == 1 {
+			return c.getEach(ctx, keys[from:to], kvs[from:to])
+		}
+		gets := make([]clientv3.Op, 0, to-from)
+		for _, key := range keys[from:to] {
+			gets = append(gets, clientv3.OpGet(key))
+		}
+		resp, err := c.Txn(ctx, nil, gets)
+		if OverQuota(err) {
+			return c.getEach(ctx, keys[from:to], kvs[from:to])
+		}
+		if err != nil {
+			return err
+		}
+		for i, r := range resp.Responses {
+			kvs[from+i] = OnlyKey(r)
+		}
+		return nil
+	})
+	return kvs, c.WrapError(err)
+}
+
+// getEach fills kvs with one plain read for each key.
+func (c *Conn) getEach(ctx context.Context, keys []string, kvs []*mvccpb.KeyValue) error {
+	for i, key := range keys {
+		resp, err := c.Read(ctx, key)
+		if err != nil {
+			return err
+		}
+		if len(resp.Kvs) > 0 {
+			kvs[i] = resp.Kvs[0]
+		}
+	}
+	return nil
+}
+
+// OnlyKey returns what a read of one key found, or nil.
+func OnlyKey(r *pb.ResponseOp) *mvccpb.KeyValue {
+	if kvs := r.GetResponseRange().GetKvs(); len(kvs) > 0 {
+		return kvs[0]
+	}
+	return nil
+}

@@ -1,0 +1,90 @@
+package conn
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/mvccpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"golang.org/x/sync/errgroup"
+)
+
+const (
+	// DefaultMaxOps is etcd's default for --max-txn-ops, and minOps what the store cannot do without.
+	DefaultMaxOps = 128
+	MinOps        = 4
+	// MaxTxnKeyBytes keeps a request well under etcd's 1.5 MiB, though a key appears in it four times.
+	MaxTxnKeyBytes = 256 << 10
+	// TxnPace is about how long etcd works on a full transaction.
+	TxnPace = time.Millisecond
+	// fanOut is how many requests one step has in flight, if it needs many.
+	fanOut = 16
+)
+
+// CreatedAt is true while key is the one that was created at revision; 0 means absent. It
+// avoids clientv3.Compare, whose deep copy shows in the profile of every acquisition.
+func CreatedAt(key string, revision int64) clientv3.Cmp {
+	guard := clientv3.CreateRevision(key)
+	guard.GetCompare().TargetUnion = &pb.Compare_CreateRevision{CreateRevision: revision}
+	return guard
+}
+
+// MaxOps is the most operations that a transaction should have. It starts at DefaultMaxOps and only falls.
+func (c *Conn) MaxOps() int { return int(c.maxOps.Load()) }
+
+// ShrinkAfter reports whether err refused a transaction of this many operations for its size,
+// and if so makes later ones smaller.
+func (c *Conn) ShrinkAfter(err error, ops int) bool {
+	if !errors.Is(err, rpctypes.ErrTooManyOps) || ops <= MinOps {
+		return false
+	}
+	smaller := int64(DefaultMaxOps)
+	for smaller >= int64(ops) {
+		smaller /= 2
+	}
+	c.maxOps.Store(min(smaller, c.maxOps.Load()))
+	return true
+}
+
+// EachAtOnce calls do for 0 to n-1, fanOut at a time, and stops at the first error.
+func EachAtOnce(ctx context.Context, n int, do func(ctx context.Context, i int) error) error {
+	if n == 1 {
+		return do(ctx, 0)
+	}
+	calls, callCtx := errgroup.WithContext(ctx)
+	calls.SetLimit(fanOut)
+	for i := range n {
+		calls.Go(func() error {
+			if err := callCtx.Err(); err != nil {
+				return err
+			}
+			return do(callCtx, i)
+		})
+	}
+	return calls.Wait()
+}
+
+// InChunks calls do, concurrently, on parts keys[from:to] that each fit a transaction.
+func (c *Conn) InChunks(ctx context.Context, keys []string, do func(ctx context.Context, from, to int) error) error {
+	borders := []int{0}
+	for to, most := 0, c.MaxOps(); to < len(keys); borders = append(borders, to) {
+		for from, size := to, 0; to < len(keys) && to-from < most && size < MaxTxnKeyBytes; to++ {
+			size += len(keys[to])
+		}
+	}
+	return EachAtOnce(ctx, len(borders)-1, func(ctx context.Context, i int) error {
+		start, end := borders[i], borders[i+1]
+		if err := do(ctx, start, end); !c.ShrinkAfter(err, end-start) {
+			return err
+		}
+		return c.InChunks(ctx, keys[start:end], func(ctx context.Context, from, to int) error { return do(ctx, start+from, start+to) })
+	})
+}
+
+// NotModifiedSince is true while a key is as it was read.
+func NotModifiedSince(read *mvccpb.KeyValue) clientv3.Cmp {
+	return clientv3.Compare(clientv3.ModRevision(string(read.Key)), "=", read.ModRevision)
+}

@@ -1,0 +1,120 @@
+package inspect
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/coco/coco/etcdstore/internal/conn"
+	"github.com/coco/coco/etcdstore/internal/schema"
+	"github.com/coco/coco/sdk/store"
+)
+
+// LeaseLeft implements [store.Inspector]. etcd counts in whole seconds.
+func (s *Inspector) LeaseLeft(ctx context.Context, id store.LeaseID) (time.Duration, error) {
+	// A carrier that has gone since its marker was read may have been moved off.
+	for {
+		marker, err := s.etcd.GetAll(ctx, s.keys.Marker(id))
+		if err != nil {
+			return 0, err
+		}
+		if marker[0].GetLease() == 0 {
+			return 0, store.ErrNoLease
+		}
+		life, err := s.etcd.TimeToLive(ctx, clientv3.LeaseID(marker[0].Lease))
+		if err != nil {
+			return 0, s.etcd.WrapError(err)
+		}
+		if life.GrantedTTL > 0 {
+			return time.Duration(max(life.TTL, 0)) * time.Second, nil
+		}
+	}
+}
+
+// LatchParts implements [store.Inspector].
+func (s *Inspector) LatchParts(ctx context.Context, l store.Latch, limit int) ([]string, error) {
+	if limit < 1 {
+		return nil, nil // etcd takes a limit of zero for none.
+	}
+	folder := s.keys.Parts(l.ID)
+	response, err := s.etcd.Get(ctx, folder, clientv3.WithPrefix(), clientv3.WithKeysOnly(), clientv3.WithLimit(int64(limit)))
+	if err != nil {
+		return nil, s.etcd.WrapError(err)
+	}
+	var parts []string
+	for _, kv := range response.Kvs {
+		if part, ok := schema.Unescape(strings.TrimPrefix(string(kv.Key), folder)); ok {
+			parts = append(parts, part)
+		}
+	}
+	return parts, nil
+}
+
+// Evict implements [store.Inspector]. It writes the notice that the claim's owner watches for.
+func (s *Inspector) Evict(ctx context.Context, c store.Claim, reason string, force bool) error {
+	if r, ok := s.keys.ResourceOf(c.Key); !ok || r != c.Resource || schema.RevisionOf(c.Token) < 1 {
+		return store.ErrNoClaim
+	}
+	if c.Unreadable && !force {
+		return fmt.Errorf("%w: the claim cannot be read, so its owner cannot be asked; force removes it", store.ErrRefused)
+	}
+	var ops []clientv3.Op
+	if force {
+		ops = append(ops, clientv3.OpDelete(c.Key))
+	}
+	var keeper clientv3.LeaseID
+	if !c.Unreadable {
+		owners, err := s.Owners(ctx, []store.LeaseID{c.Lease})
+		if err != nil {
+			return err
+		}
+		grant, err := s.etcd.Grant(ctx, schema.LossMemory)
+		if err != nil {
+			return err
+		}
+		keeper = grant.ID
+		ops = append(ops, clientv3.OpPut(s.keys.Eviction(c.Ref()), schema.EncodeRecord(&schema.EvictionRecord{
+			Lease: c.Lease, Claim: c.ID, Kind: c.Resource.Kind, Name: c.Resource.Name, Token: c.Token,
+			Owner: owners[c.Lease], Reason: reason, Forced: force, AtMS: time.Now().UnixMilli(),
+		}), clientv3.WithLease(keeper)))
+	}
+
+	// A key is created once in a revision, so this tells the claim from later ones in its slot.
+	response, err := s.etcd.Client.Txn(ctx).If(conn.CreatedAt(c.Key, schema.RevisionOf(c.Token))).Then(ops...).Commit()
+	if err == nil && response.Succeeded {
+		return nil
+	}
+	err = cmp.Or(s.etcd.WrapError(err), store.ErrNoClaim)
+	// After any other error the notice may have been written, and must stay.
+	if keeper != clientv3.NoLease && (errors.Is(err, store.ErrNoClaim) || errors.Is(err, store.ErrRefused)) {
+		_ = s.etcd.Revoke(ctx, keeper) // If this fails, an empty lease expires in a day.
+	}
+	return err
+}
+
+// Owners implements [store.Store].
+func (s *Inspector) Owners(ctx context.Context, leases []store.LeaseID) (map[store.LeaseID]store.Owner, error) {
+	keys := make([]string, len(leases))
+	for i, id := range leases {
+		keys[i] = s.keys.Marker(id)
+	}
+	markers, err := s.etcd.GetAll(ctx, keys...)
+	if err != nil {
+		return nil, err
+	}
+	owners := make(map[store.LeaseID]store.Owner, len(leases))
+	for i, kv := range markers {
+		if kv == nil {
+			continue
+		}
+		if r, err := schema.DecodeRecord[schema.LeaseRecord](kv); err == nil {
+			owners[leases[i]] = r.Owner
+		}
+	}
+	return owners, nil
+}

@@ -1,0 +1,230 @@
+package watches
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/coco/coco/etcdstore/internal/conn"
+)
+
+// Streams opens a store's watches, and puts them on one stream for as long as that takes any.
+type Streams struct {
+	etcd *conn.Conn
+	// wrappedRoot is the root as the client's wrapped Watcher passes it on, once that is known.
+	wrappedRoot atomic.Pointer[string]
+
+	mu      sync.Mutex
+	current *stream
+	// unheard counts the streams in a row on which nothing has arrived.
+	unheard int
+}
+
+// New opens no stream until the first watch needs one.
+func New(etcd *conn.Conn) *Streams { return &Streams{etcd: etcd} }
+
+// stream is one gRPC stream of watches. It stays with one member, and ends with its last watch.
+//
+// It speaks etcd's watch protocol itself, because the etcd client opens the watches of a stream one
+// round trip after the other. It resumes nothing: when it fails, so do its watches, whose users
+// then read the state anew.
+type stream struct {
+	etcd *conn.Conn
+	ctx  context.Context
+	end  context.CancelCauseFunc
+	// work wakes the goroutine that sends.
+	work chan struct{}
+
+	mu sync.Mutex
+	// watchers has every watch until it is closed or fails, and byID those that etcd has been told of.
+	watchers map[*Watch]struct{}
+	byID     map[int64]*Watch
+	// lastID counts from 0 in the order of sending, which is how etcd's gRPC proxy numbers watches.
+	lastID   int64
+	toCreate []*Watch
+	toSend   []*pb.WatchRequest
+	// retired says that the stream takes no more watches.
+	retired bool
+	// heardAt is when something last arrived, and reached the highest revision that the member has shown.
+	heardAt time.Time
+	reached int64
+}
+
+// join puts w on the current stream, or on a new one.
+func (s *Streams) join(w *Watch) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if old := s.current; old != nil {
+		joined, heard := old.add(w)
+		if joined {
+			return
+		}
+		if s.unheard++; heard {
+			s.unheard = 0
+		}
+	}
+	st := &stream{etcd: s.etcd, work: make(chan struct{}, 1), watchers: map[*Watch]struct{}{}, byID: map[int64]*Watch{}, lastID: -1}
+	// Without a leader required, a member that is cut off would answer probes and report nothing.
+	st.ctx, st.end = context.WithCancelCause(clientv3.WithRequireLeader(context.Background()))
+	st.add(w)
+	s.current = st
+	go st.run(s.dial)
+	go st.keepProbing(probePatience << min(s.unheard, 2))
+}
+
+// add also reports whether anything has ever arrived on the stream.
+func (st *stream) add(w *Watch) (joined, heard bool) {
+	st.mu.Lock()
+	defer st.mu.Unlock()
+	if !st.retired {
+		w.st, st.watchers[w] = st, struct{}{}
+		st.toCreate = append(st.toCreate, w)
+		signal(st.work)
+	}
+	return !st.retired, !st.heardAt.IsZero()
+}
+
+func signal(c chan struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
+
+func (st *stream) run(dial func(context.Context) (watchWire, string, error)) {
+	wire, namespace, err := dial(st.ctx)
+	if err == nil {
+		go st.keepSending(wire, namespace)
+	}
+	for err == nil {
+		var resp *pb.WatchResponse
+		if resp, err = wire.Recv(); err == nil {
+			st.deliver(resp, namespace)
+		}
+	}
+	st.end(err)
+
+	st.mu.Lock()
+	defer st.mu.Unlock()
+	st.retired = true
+	// The cause is only quoted, as it is the stream that has failed: a new one may well be allowed.
+	err = fmt.Errorf("etcd: watch: %s", context.Cause(st.ctx).Error())
+	for w := range st.watchers {
+		st.dropLocked(w, err)
+	}
+}
+
+func (st *stream) keepSending(wire watchWire, namespace string) {
+	for {
+		select {
+		case <-st.work:
+		case <-st.ctx.Done():
+			return
+		}
+		for _, request := range st.takeRequests(namespace) {
+			if wire.Send(request) != nil {
+				return // Recv gets the cause.
+			}
+		}
+	}
+}
+
+func (st *stream) takeRequests(namespace string) []*pb.WatchRequest {
+	st.mu.Lock()
+	defer st.mu.Unlock()
+	requests := st.toSend
+	for _, w := range st.toCreate {
+		if w.err != nil {
+			continue
+		}
+		st.lastID++
+		if w.id = st.lastID; w.st != nil {
+			st.byID[w.id] = w
+		}
+		requests = append(requests, w.createRequest(namespace))
+	}
+	st.toSend, st.toCreate = nil, nil
+	return requests
+}
+
+func (st *stream) deliver(resp *pb.WatchResponse, namespace string) {
+	st.mu.Lock()
+	defer st.mu.Unlock()
+	st.heardAt, st.reached = time.Now(), max(st.reached, resp.Header.GetRevision())
+	switch w := st.byID[resp.WatchId]; {
+	case resp.Created && resp.Canceled:
+		st.refusedLocked(resp.CancelReason)
+	case resp.WatchId == clientv3.InvalidWatchID:
+		// This is the stream's progress, which covers the watches that were open when it was sent.
+		for w := range st.watchers {
+			if w.open {
+				w.progress = resp.Header.GetRevision()
+				signal(w.Ready)
+			}
+		}
+	case w == nil:
+		if resp.Created {
+			st.cancelLocked(resp.WatchId)
+		}
+	case resp.Canceled || resp.CompactRevision != 0:
+		st.dropLocked(w, errCancelled)
+	default:
+		if resp.Created && !w.open {
+			w.open, w.openedAt = true, resp.Header.GetRevision()
+		}
+		// Without a namespace, the events may be an embedded server's own, which must not be written to.
+		if namespace != "" {
+			for _, event := range resp.Events {
+				event.Kv.Key = event.Kv.Key[len(namespace):]
+			}
+		}
+		if w.events = append(w.events, resp.Events...); !resp.Created && len(resp.Events) == 0 {
+			w.progress = resp.Header.GetRevision()
+		}
+		signal(w.Ready)
+	}
+}
+
+// refusedLocked handles a refusal, which does not say of which watch. The usual reason is that the
+// stream's auth token has expired. Its open watches are none the worse for that, and stay.
+func (st *stream) refusedLocked(reason string) {
+	st.retired = true
+	for w := range st.watchers {
+		if !w.open {
+			st.dropLocked(w, fmt.Errorf("%w: %s", errNotOpened, reason))
+		}
+	}
+}
+
+// dropLocked ends a watch. One that is still opening is cancelled when etcd says that it is open.
+func (st *stream) dropLocked(w *Watch, cause error) {
+	if w.err != nil {
+		return
+	}
+	w.err = cause
+	signal(w.Ready)
+	delete(st.watchers, w)
+	if st.byID[w.id] == w {
+		delete(st.byID, w.id)
+	}
+	if len(st.watchers) == 0 {
+		st.retired = true
+		st.end(cause)
+	} else if w.open {
+		st.cancelLocked(w.id)
+	}
+}
+
+func (st *stream) cancelLocked(id int64) {
+	st.sendLocked(&pb.WatchRequest{RequestUnion: &pb.WatchRequest_CancelRequest{CancelRequest: &pb.WatchCancelRequest{WatchId: id}}})
+}
+
+func (st *stream) sendLocked(request *pb.WatchRequest) {
+	st.toSend = append(st.toSend, request)
+	signal(st.work)
+}
