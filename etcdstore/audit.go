@@ -3,6 +3,8 @@ package etcdstore
 import (
 	"context"
 	"errors"
+	"maps"
+	"slices"
 	"strings"
 	"sync"
 
@@ -14,53 +16,51 @@ import (
 	"github.com/coco/coco/sdk/store"
 )
 
-// Claims confirms the claims that are known here by comparing them, which moves no values, and
-// reads only the rest: keys that etcd lists on the lease, and claims whose comparison failed.
+// Claims lists the lease's claims for the SDK's audit, and reads as few values as it can. It confirms the claims
+// that are known here by comparing their create revisions. It reads only those that this did not confirm, and any
+// other keys that etcd has on the carriers.
 func (l *lease) Claims(ctx context.Context) ([]store.Claim, error) {
-	s := l.store
-	known, keys := l.knownClaims()
+	known := l.slots.placed()
 	toRead, err := l.attachedKeys(ctx)
 	if err != nil {
 		return nil, err
 	}
-	claims := make([]store.Claim, 0, len(known))
-	var mu sync.Mutex
-	err = s.etcd.InChunks(ctx, keys, func(ctx context.Context, from, to int) error {
-		owned := make([]clientv3.Cmp, 0, to-from)
+	confirmed := make([]bool, len(known))
+	keySize := func(c store.Claim) int { return len(c.Key) }
+	err = conn.InChunks(ctx, l.etcd, known, keySize, func(ctx context.Context, from, to int) error {
+		guards := make([]clientv3.Cmp, 0, to-from)
 		for _, c := range known[from:to] {
-			owned = append(owned, conn.CreatedAt(c.Key, schema.RevisionOf(c.Token)))
+			guards = append(guards, conn.CreatedAt(c.Key, schema.RevisionOf(c.Token)))
 		}
-		// Without a read in it, a transaction may be answered from a stale member.
-		resp, err := s.etcd.Txn(ctx, owned, []clientv3.Op{clientv3.OpGet(l.marker(), clientv3.WithCountOnly())})
+		// A transaction without a read in it may be answered by a member that is behind.
+		resp, err := l.etcd.Txn(ctx, guards, []clientv3.Op{clientv3.OpGet(l.marker, clientv3.WithCountOnly())})
 		if err != nil && !conn.OverQuota(err) {
 			return err
 		}
-		confirmed := err == nil && resp.Succeeded
-		mu.Lock()
-		defer mu.Unlock()
-		for _, c := range known[from:to] {
-			if toRead[c.Key] = !confirmed; confirmed {
-				claims = append(claims, c)
-			}
+		for i := from; i < to; i++ {
+			confirmed[i] = err == nil && resp.Succeeded
 		}
 		return nil
 	})
 	if err != nil {
-		return nil, s.etcd.WrapError(err)
+		return nil, l.etcd.WrapError(err)
 	}
-
-	keys = keys[:0]
-	for key, needed := range toRead {
-		if needed {
-			keys = append(keys, key)
+	claims := known[:0]
+	for i, c := range known {
+		if confirmed[i] {
+			claims = append(claims, c)
+			delete(toRead, c.Key)
+		} else {
+			toRead[c.Key] = true
 		}
 	}
-	kvs, err := s.etcd.GetAll(ctx, keys...)
+
+	kvs, err := l.etcd.GetAll(ctx, slices.Collect(maps.Keys(toRead))...)
 	if err != nil {
 		return nil, err
 	}
-	// The marker comes last: if it is there, no claim before it was missing for want of the lease.
-	if marker, err := s.etcd.GetAll(ctx, l.marker()); err != nil {
+	// The marker is read last. If it is still there, no claim was missing merely because the lease had ended.
+	if marker, err := l.etcd.GetAll(ctx, l.marker); err != nil {
 		return nil, err
 	} else if marker[0] == nil {
 		return nil, store.ErrNoLease
@@ -73,29 +73,15 @@ func (l *lease) Claims(ctx context.Context) ([]store.Claim, error) {
 	return claims, nil
 }
 
-func (l *lease) knownClaims() (claims []store.Claim, keys []string) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	claims, keys = make([]store.Claim, 0, len(l.slots.byClaim)), make([]string, 0, len(l.slots.byClaim))
-	for id, own := range l.slots.byClaim {
-		if own.token != 0 {
-			claims = append(claims, store.Claim{Resource: own.pool.resource, Lease: l.ID(), ID: id, Key: own.key, Token: own.token})
-			keys = append(keys, own.key)
-		}
-	}
-	return claims, keys
-}
-
-// attachedKeys returns the queue keys that etcd has on the live carriers. One that has gone has none.
+// attachedKeys returns the keys in queues that etcd has on the live carriers. A carrier that has ended has none.
 func (l *lease) attachedKeys(ctx context.Context) (map[string]bool, error) {
-	l.mu.Lock()
-	ids := append(l.carriers.extraIDs(), l.carriers.first.id)
-	l.mu.Unlock()
-	queues := string(l.store.keys) + schema.QueueDir
+	all := l.carriers.snapshot()
+	ids := slices.Concat(all.extra, []clientv3.LeaseID{all.first.id})
+	queues := string(l.etcd.Keys) + schema.QueueDir
 	var mu sync.Mutex
 	keys := map[string]bool{}
 	err := conn.EachAtOnce(ctx, len(ids), func(ctx context.Context, i int) error {
-		resp, err := l.store.etcd.TimeToLive(ctx, ids[i], clientv3.WithAttachedKeys())
+		resp, err := l.etcd.TimeToLive(ctx, ids[i], clientv3.WithAttachedKeys())
 		if errors.Is(err, rpctypes.ErrLeaseNotFound) {
 			return nil
 		} else if err != nil {
@@ -104,7 +90,7 @@ func (l *lease) attachedKeys(ctx context.Context) (map[string]bool, error) {
 		mu.Lock()
 		defer mu.Unlock()
 		for _, attached := range resp.Keys {
-			// If only the client's KV is wrapped in a namespace, the namespace comes first here.
+			// If the client's KV is wrapped in a namespace and its Lease is not, these keys begin with the namespace.
 			key := string(attached)
 			if start := strings.LastIndex(key, queues); start >= 0 {
 				keys[key[start:]] = true
@@ -112,5 +98,5 @@ func (l *lease) attachedKeys(ctx context.Context) (map[string]bool, error) {
 		}
 		return nil
 	})
-	return keys, l.store.etcd.WrapError(err)
+	return keys, l.etcd.WrapError(err)
 }

@@ -5,71 +5,105 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
+	"sync"
+	"sync/atomic"
 
+	"go.etcd.io/etcd/api/v3/mvccpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 
-	"github.com/coco/coco/etcdstore/internal/conn"
 	"github.com/coco/coco/sdk/store"
 )
 
-const (
-	// crowdedCarrier is the number of keys at which a carrier takes no further transaction, if etcd
-	// checks permissions. Checking a put against that many costs about as much as the put itself.
-	crowdedCarrier = 64
-	// extraLife is how much longer an extra carrier lasts than the first. When a client dies, its
-	// marker therefore goes before its other claims, which operators then see as part of that loss.
-	extraLife = time.Second
-)
-
-var errMoved = errors.New("etcd: the claims are moving to another etcd lease")
+// errCarrierRetired tells the caller to try again, which will be on another carrier.
+var errCarrierRetired = errors.New("etcd: the claims are moving to another etcd lease")
 
 // carrier is an etcd lease that some of a lease's keys are attached to.
 //
-// A lease starts with one, which has its marker. For a user with a role, etcd checks each put
-// against every key that its etcd lease has already, in the one loop that applies the writes of
-// all clients. So where etcd has auth on, a lease with many claims spreads them over extra carriers.
+// A lease starts with one, its first carrier, which has the marker. It may get extra carriers, which have
+// only claims (see [carriers.reserve]). A carrier is live until it is retired. A retired carrier is not
+// renewed and takes no more claims, and it is revoked once a move has taken its keys off (see [mover]).
 type carrier struct {
-	// ready is closed when the carrier may take keys, or err says why not.
-	ready chan struct{}
-	err   error
+	// ready finishes when an extra carrier may take keys. A first carrier is ready from the start.
+	ready outcome
+	// term, on a first carrier, is a raft term that had begun before it or any of its extra carriers was asked for.
+	term uint64
+	// lowTerm, on a first carrier, is the last raft term below term that a renewal has seen, or zero.
+	lowTerm atomic.Uint64
+	// retired is set under carriers.mu, and is never cleared.
+	retired atomic.Bool
 
-	// Guarded by lease.mu. id is zero until etcd has granted it, and does not change afterwards.
+	// The rest is guarded by carriers.mu. id is zero until etcd has granted it, and does not change afterwards.
 	id clientv3.LeaseID
-	// keys counts the claims that are known to be on it, and the puts that are on their way.
+	// keys counts the claims that are known to be on the carrier, and the puts that are on their way to it.
 	keys int
-	// used says that a put has chosen it since the last renewal.
+	// used says that a put has chosen the carrier since the last renewal.
 	used bool
-	// former says that it is no longer renewed, so that no claim on it may be reported as placed.
-	former bool
+	// missedRenewal says that a renewal began before the carrier had an id, and so left it out.
+	missedRenewal bool
 }
 
-func grantedCarrier(id clientv3.LeaseID) *carrier {
-	c := &carrier{id: id, ready: make(chan struct{})}
-	close(c.ready)
+func newFirstCarrier(id clientv3.LeaseID, term uint64) *carrier {
+	c := &carrier{id: id, term: term, ready: newOutcome()}
+	c.ready.finish(nil)
 	return c
 }
 
-// carriers are those of one lease. They are guarded by lease.mu.
+// carriers keeps track of one lease's carriers.
 type carriers struct {
+	*leaseBase
+	auth *authCheck
+
+	mu    sync.Mutex
 	first *carrier
 	extra []*carrier
-	// former have yet to be revoked, and may still have keys.
-	former []clientv3.LeaseID
-	// term is a raft term that had begun before any of the live carriers was asked for.
-	term uint64
-	// strandings counts the times that a carrier became former with claims on it, and rescued says
-	// up to which of those the claims have been moved off.
-	strandings, rescued int
-	// renewals counts the renewals that have begun.
-	renewals int
+	// retired lists the retired carriers that have yet to be revoked.
+	retired []clientv3.LeaseID
+	// stranded counts the carriers that were retired while they may have had keys, and cleared says how
+	// many of those a move has dealt with. While the two differ, a move is needed.
+	stranded, cleared int
 }
 
-// live returns the carrier with this id, unless it is a former one.
+// carrierSnapshot is a lease's carriers at one moment.
+type carrierSnapshot struct {
+	first *carrier
+	// extra leaves out the carriers that etcd has yet to grant.
+	extra, retired []clientv3.LeaseID
+	stranded       int
+	needsMove      bool
+}
+
+func (all *carriers) snapshot() carrierSnapshot {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	return all.snapshotLocked()
+}
+
+func (all *carriers) snapshotLocked() carrierSnapshot {
+	now := carrierSnapshot{first: all.first, retired: slices.Clone(all.retired), stranded: all.stranded, needsMove: all.stranded != all.cleared}
+	for _, c := range all.extra {
+		if c.id != 0 {
+			now.extra = append(now.extra, c.id)
+		}
+	}
+	return now
+}
+
+// beginRenewal returns the carriers that a renewal must keep alive. It marks those that are still being
+// granted, which then renew themselves (see grantExtra).
+func (all *carriers) beginRenewal() carrierSnapshot {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	for _, c := range all.extra {
+		c.missedRenewal = c.id == 0
+	}
+	return all.snapshotLocked()
+}
+
+// live returns the live carrier with this id, or nil.
 func (all *carriers) live(id clientv3.LeaseID) *carrier {
+	all.mu.Lock()
+	defer all.mu.Unlock()
 	if all.first.id == id {
 		return all.first
 	}
@@ -79,189 +113,93 @@ func (all *carriers) live(id clientv3.LeaseID) *carrier {
 	return nil
 }
 
-// extraIDs leaves out the carriers that etcd has yet to grant.
-func (all *carriers) extraIDs() (ids []clientv3.LeaseID) {
-	for _, c := range all.extra {
-		if c.id != 0 {
-			ids = append(ids, c.id)
-		}
-	}
-	return ids
+// isOnRetired reports whether kv, which may be nil, is attached to a retired carrier.
+func (all *carriers) isOnRetired(kv *mvccpb.KeyValue) bool {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	return slices.Contains(all.retired, clientv3.LeaseID(kv.GetLease()))
 }
 
-// retire makes a carrier former.
-func (all *carriers) retire(c *carrier) {
-	if c.former {
+// recount counts one claim on to instead of on from. Either may be nil. If to is retired, it changes
+// nothing and reports false. The check and the count are one step, so that retireIdle cannot take a
+// carrier for empty just as a claim is recorded on it.
+func (all *carriers) recount(from, to *carrier) bool {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	if to != nil {
+		if to.retired.Load() {
+			return false
+		}
+		to.keys++
+	}
+	if from != nil {
+		from.keys--
+	}
+	return true
+}
+
+// retireLocked retires c unless it is retired already. If c may have keys, a move must follow.
+func (all *carriers) retireLocked(c *carrier, mayHaveKeys bool) {
+	if c.retired.Swap(true) {
 		return
 	}
-	c.former = true
 	all.extra = slices.DeleteFunc(all.extra, func(other *carrier) bool { return other == c })
 	if c.id != 0 {
-		all.former = append(all.former, c.id)
+		all.retired = append(all.retired, c.id)
+	}
+	if mayHaveKeys {
+		all.stranded++
 	}
 }
 
-// strand retires a carrier that may have claims on it, which a move must then take off.
-func (all *carriers) strand(c *carrier) {
-	if !c.former {
-		all.retire(c)
-		all.strandings++
+// replace retires every carrier, and makes first the only live one.
+func (all *carriers) replace(first *carrier) {
+	all.auth.reset()
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	for _, c := range append(slices.Clone(all.extra), all.first) {
+		all.retireLocked(c, true)
 	}
+	all.first = first
 }
 
-func (all *carriers) settled() bool { return all.strandings == all.rescued }
-
-// retireIdle retires the extra carriers that have had no key since the last call.
-func (all *carriers) retireIdle() (idle []clientv3.LeaseID) {
-	for _, c := range slices.Clone(all.extra) {
-		// During a move, a carrier may have keys that have not been counted yet.
-		if c.id != 0 && c.keys == 0 && !c.used && all.settled() {
-			all.retire(c)
-			idle = append(idle, c.id)
-		}
-		c.used = false
+// notFound handles etcd's answer that it does not know c, and returns the error for a put on c.
+//
+// If c is the first carrier, the lease has ended. Any other is only retired. A move then takes off the claims
+// that are still there, as they are if a deposed leader gave the answer, and the SDK's audit finds the rest missing.
+func (all *carriers) notFound(c *carrier) error {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	if c == all.first {
+		return fmt.Errorf("lease %s: %w", all.id, store.ErrNoLease)
 	}
-	return idle
+	all.retireLocked(c, true)
+	return errCarrierRetired
 }
 
-func (all *carriers) emptiest() *carrier {
-	best := all.first
-	for _, c := range all.extra {
-		if c.keys < best.keys {
-			best = c
-		}
-	}
-	return best
-}
-
-// reserve chooses the carrier for a transaction with n puts. The caller must unreserve it, once it
-// has counted the claims that landed.
-func (l *lease) reserve(ctx context.Context, n int) (*carrier, error) {
-	l.mu.Lock()
-	c := l.carriers.emptiest()
-	if c.keys >= crowdedCarrier {
-		l.mu.Unlock()
-		checked, err := l.checksPermissions(ctx)
-		if err != nil {
-			return nil, err
-		}
-		l.mu.Lock()
-		if c = l.carriers.emptiest(); checked && c.keys >= crowdedCarrier && !l.closed {
-			c = l.addCarrierLocked()
-		}
-	}
-	c.keys, c.used = c.keys+n, true
-	l.mu.Unlock()
-
-	var err error
-	select {
-	case <-c.ready:
-		err = c.err
-	case <-ctx.Done():
-		err = ctx.Err()
-	}
-	if err != nil {
-		l.unreserve(c, n)
-		return nil, err
-	}
-	return c, nil
-}
-
-func (l *lease) unreserve(c *carrier, n int) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	c.keys -= n
-}
-
-func (l *lease) addCarrierLocked() *carrier {
-	c, renewals := &carrier{ready: make(chan struct{})}, l.carriers.renewals
-	l.carriers.extra = append(l.carriers.extra, c)
-	l.choreLocked(func(ctx context.Context) {
-		defer close(c.ready)
-		if c.err = l.grantExtra(ctx, c, renewals); c.err != nil {
-			l.mu.Lock()
-			defer l.mu.Unlock()
-			l.carriers.retire(c)
-		}
-	})
-	return c
-}
-
-// grantExtra makes c last as long as any renewal of the lease has promised. A renewal that began
-// while the grant was on its way did not know of c, and counts from a later moment than the grant
-// does. In that case c is renewed once before it takes a key.
-func (l *lease) grantExtra(ctx context.Context, c *carrier, renewalsBefore int) error {
-	granted, err := l.store.etcd.Grant(ctx, l.ttl+extraLife)
-	if err != nil {
-		return err
-	}
-	l.mu.Lock()
-	c.id = granted.ID
-	former, overtaken := c.former, l.carriers.renewals != renewalsBefore
-	if former {
-		l.carriers.former = append(l.carriers.former, c.id)
-	}
-	l.mu.Unlock()
-	if former {
-		return errMoved
-	}
-	if overtaken {
-		err = l.store.etcd.KeepAlive(ctx, c.id, l.ttl)
-	}
+// handlePutError returns the store contract's error for a failed transaction that put keys on c.
+func (all *carriers) handlePutError(c *carrier, err error) error {
 	if errors.Is(err, rpctypes.ErrLeaseNotFound) {
-		return errMoved
+		return all.notFound(c)
 	}
-	return err
+	return all.etcd.WrapError(err)
 }
 
-// checksPermissions reports whether etcd has auth on, or will not say. It asks once for each term.
-func (l *lease) checksPermissions(ctx context.Context) (bool, error) {
-	s := l.store
-	if s.etcd.Client.Username != "" || s.etcd.Client.Auth == nil {
-		return true, nil
-	}
-	select {
-	case l.askingAuth <- struct{}{}:
-		defer func() { <-l.askingAuth }()
-	case <-ctx.Done():
-		return false, ctx.Err()
-	}
-	if known := l.authOn.Load(); known != nil {
-		return *known, nil
-	}
-	auth, err := conn.Hedged(ctx, s.etcd, s.etcd.Client.AuthStatus)
-	// Before 3.6 only root may ask, and before 3.5 nobody.
-	if err != nil && status.Code(err) != codes.Unimplemented && !errors.Is(s.etcd.WrapError(err), store.ErrRefused) {
-		return false, err
-	}
-	on := err != nil || auth.Enabled
-	l.authOn.Store(&on)
-	return on, nil
-}
-
-// explainVia is explain for a write to the carrier on, which may have gone. The lease ends with its
-// first carrier only. Claims that went with an extra one are found missing by the next audit.
-func (l *lease) explainVia(on *carrier, err error) error {
-	if !errors.Is(err, rpctypes.ErrLeaseNotFound) {
-		return l.store.etcd.WrapError(err)
-	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if on == l.carriers.first {
-		return fmt.Errorf("lease %s: %w", l.ID(), store.ErrNoLease)
-	}
-	l.carriers.strand(on)
-	return errMoved
-}
-
-// revokeFormer revokes carriers from which every known claim is off. That takes along the puts
-// that arrived late.
-func (l *lease) revokeFormer(ctx context.Context, ids []clientv3.LeaseID) error {
-	if err := l.store.etcd.Revoke(ctx, ids...); err != nil {
+// revoke revokes retired carriers that no longer have any known claim. That also removes the claims of
+// puts that reached them late.
+func (all *carriers) revoke(ctx context.Context, ids []clientv3.LeaseID) error {
+	if err := all.etcd.Revoke(ctx, ids...); err != nil {
 		return err
 	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.carriers.former = slices.DeleteFunc(l.carriers.former, func(id clientv3.LeaseID) bool { return slices.Contains(ids, id) })
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	all.retired = slices.DeleteFunc(all.retired, func(id clientv3.LeaseID) bool { return slices.Contains(ids, id) })
 	return nil
+}
+
+// markCleared records that a move has dealt with every carrier that was retired in the snapshot.
+func (all *carriers) markCleared(moved carrierSnapshot) {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	all.cleared = moved.stranded
 }

@@ -4,22 +4,16 @@ import (
 	"context"
 	"errors"
 
-	"go.etcd.io/etcd/api/v3/mvccpb"
-
 	"github.com/coco/coco/etcdstore/internal/conn"
 	"github.com/coco/coco/etcdstore/internal/schema"
 	"github.com/coco/coco/sdk/store"
 )
 
 func (l *lease) Enqueue(ctx context.Context, c store.Claim, opts store.EnqueueOptions) (store.Placement, error) {
-	c.Lease = l.ID()
-	w := &write{ctx: ctx, claim: c, opts: opts, done: make(chan struct{})}
-	l.mu.Lock()
-	w.slot = l.slots.of(l.store.keys, &c)
-	w.earlier, w.slot.unsettled = w.slot.unsettled, w
-	l.mu.Unlock()
-	l.writes.Submit(w)
-	if err := l.await(ctx, w); err != nil {
+	c.Lease = l.id
+	w := &write{outcome: newOutcome(), ctx: ctx, claim: c, opts: opts}
+	w.slot = l.slots.take(l.etcd.Keys, &c, &w.outcome)
+	if err := l.committer.submit(w); err != nil {
 		return store.Placement{}, err
 	}
 	return w.placement, nil
@@ -28,77 +22,62 @@ func (l *lease) Enqueue(ctx context.Context, c store.Claim, opts store.EnqueueOp
 func (l *lease) Remove(ctx context.Context, c store.Claim) error {
 	key, token, err := l.locate(ctx, c)
 	if err == nil {
-		w := &write{ctx: ctx, key: key, deletes: schema.RevisionOf(token), done: make(chan struct{})}
-		l.writes.Submit(w)
-		if err = l.await(ctx, w); conn.OverQuota(err) {
+		w := &write{outcome: newOutcome(), ctx: ctx, key: key, deletes: schema.RevisionOf(token)}
+		if err = l.committer.submit(w); conn.OverQuota(err) && l.slots.preventReuse(c.ID, key, w.deletes) {
 			w.resent = true
-			err = l.removeUnguarded(ctx, c.ID, w, err)
+			err = l.removeUnguarded(ctx, key, w.deletes)
 		}
 		if errors.Is(err, store.ErrNoClaim) {
 			err = l.whyMissing(ctx, c.ID)
-			if w.resent && errors.Is(err, store.ErrNoClaim) && !isEviction(err) {
-				err = nil
+			if _, evicted := errors.AsType[*store.Eviction](err); w.resent && errors.Is(err, store.ErrNoClaim) && !evicted {
+				err = nil // It was this call's own earlier delete that removed the claim.
 			}
 		}
 	}
 	if err == nil || errors.Is(err, store.ErrNoClaim) || errors.Is(err, store.ErrNoLease) {
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		if own := l.slots.byClaim[c.ID]; own != nil && (c.Token == 0 || c.Token == own.token) {
-			l.slots.release(c.ID)
-		}
+		l.slots.forget(c.ID, c.Token)
 	}
 	return err
 }
 
-func isEviction(err error) bool {
-	_, is := errors.AsType[*store.Eviction](err)
-	return is
-}
-
-func (l *lease) await(ctx context.Context, w *write) error {
-	select {
-	case <-w.done:
-		return w.err
-	case <-ctx.Done():
-		return l.store.etcd.WrapError(ctx.Err())
+// removeUnguarded removes a claim with a plain delete, for an etcd that is over its quota and refuses
+// transactions. The caller must have prevented the key's reuse, so that the delete cannot remove another claim
+// however late it arrives.
+func (l *lease) removeUnguarded(ctx context.Context, key string, created int64) error {
+	kvs, err := l.etcd.GetAll(ctx, key)
+	if err != nil {
+		return err
 	}
+	if kvs[0].GetCreateRevision() != created {
+		return store.ErrNoClaim
+	}
+	_, err = l.etcd.Client.Delete(ctx, key)
+	return l.etcd.WrapError(err)
 }
 
-// locate returns the key and token of this lease's claim c. It asks etcd only about a claim
-// that was never seen to land, or that arrived late.
+// locate returns the key and token of this lease's claim c. It asks etcd only about a claim whose Enqueue was
+// never answered, or whose put arrived after the client had forgotten it.
 func (l *lease) locate(ctx context.Context, c store.Claim) (key string, token int64, err error) {
-	l.mu.Lock()
-	own := l.slots.byClaim[c.ID]
-	if own != nil && own.token != 0 && own.token == c.Token {
-		defer l.mu.Unlock()
-		return own.key, own.token, nil
+	own, known := l.slots.find(c.ID)
+	if known.token != 0 && known.token == c.Token {
+		return known.key, known.token, nil
 	}
-	var unsettled *write
-	if own != nil {
-		unsettled = own.unsettled
-	}
-	l.mu.Unlock()
-
-	// A read could overtake a put that is still in flight.
-	for ; unsettled != nil; unsettled = unsettled.earlier {
+	// A read could overtake a put that is still in flight, and report a claim missing that is about to be placed.
+	for _, put := range known.puts {
 		select {
-		case <-unsettled.done:
+		case <-put.done:
 		case <-ctx.Done():
-			return "", 0, l.store.etcd.WrapError(ctx.Err())
+			return "", 0, l.etcd.WrapError(ctx.Err())
 		}
 	}
 	if key = c.Key; own != nil && (key == "" || c.Token == 0) {
-		l.mu.Lock()
-		sent := own.sent
-		key = own.key
-		l.mu.Unlock()
-		if !sent {
+		var sent bool
+		if key, sent = l.slots.sentKey(own); !sent {
 			return "", 0, store.ErrNoClaim
 		}
 	}
 	if key != "" {
-		kvs, err := l.store.etcd.GetAll(ctx, key)
+		kvs, err := l.etcd.GetAll(ctx, key)
 		if err != nil {
 			return "", 0, err
 		}
@@ -109,18 +88,9 @@ func (l *lease) locate(ctx context.Context, c store.Claim) (key string, token in
 	return "", 0, l.whyMissing(ctx, c.ID)
 }
 
-// decodeOwn reports false unless kv is in a queue and on this lease.
-func (l *lease) decodeOwn(kv *mvccpb.KeyValue) (store.Claim, bool) {
-	if kv == nil || schema.LeaseOf(kv) != l.ID() {
-		return store.Claim{}, false
-	}
-	r, inQueue := l.store.keys.ResourceOf(string(kv.Key))
-	return schema.DecodeClaim(r, kv), inQueue
-}
-
-// whyMissing returns the contract's error for a claim that is not there.
+// whyMissing returns the store contract's error for a claim that is not in etcd.
 func (l *lease) whyMissing(ctx context.Context, id store.ClaimID) error {
-	kvs, err := l.store.etcd.GetAll(ctx, l.marker(), l.store.keys.Eviction(store.ClaimRef{Lease: l.ID(), ID: id}))
+	kvs, err := l.etcd.GetAll(ctx, l.marker, l.etcd.Keys.Eviction(store.ClaimRef{Lease: l.id, ID: id}))
 	if err != nil {
 		return err
 	}
@@ -128,28 +98,8 @@ func (l *lease) whyMissing(ctx context.Context, id store.ClaimID) error {
 	if marker == nil {
 		return store.ErrNoLease
 	}
-	if eviction, ok := schema.DecodeEviction(notice); ok {
-		return &eviction
+	if evicted, err := schema.DecodeEviction(notice); err == nil {
+		return &evicted.Eviction
 	}
 	return store.ErrNoClaim
-}
-
-// removeUnguarded deletes a claim without a transaction, and otherwise returns refusal. Its key
-// is never used again, so the delete cannot hit another claim however late it arrives.
-func (l *lease) removeUnguarded(ctx context.Context, id store.ClaimID, w *write, refusal error) error {
-	l.mu.Lock()
-	retired := l.slots.retire(id, w.key, w.deletes)
-	l.mu.Unlock()
-	if !retired {
-		return refusal
-	}
-	kvs, err := l.store.etcd.GetAll(ctx, w.key)
-	if err != nil {
-		return err
-	}
-	if kvs[0].GetCreateRevision() != w.deletes {
-		return store.ErrNoClaim
-	}
-	_, err = l.store.etcd.Client.Delete(ctx, w.key)
-	return l.store.etcd.WrapError(err)
 }

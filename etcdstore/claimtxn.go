@@ -13,6 +13,10 @@ import (
 // write would be quadratic.
 const maxPeek = 256
 
+// Each put of a transaction needs its own position within the revision, or two claims would share a token. A
+// transaction never has more than conn.DefaultMaxOps operations, and this does not compile if that is too many.
+const _ = uint(schema.TokensPerRevision - conn.DefaultMaxOps)
+
 // claimTxn is the writes of one transaction. It deletes, then puts, then reads the queues that it
 // put a claim in. Every write has a guard, and the guards hold unless something has gone wrong,
 // so they stand together at the top.
@@ -45,7 +49,7 @@ func (t *claimTxn) add(w *write) bool {
 	if _, repeated := t.keys[w.key]; repeated || t.size >= conn.MaxTxnKeyBytes || len(t.writes) > 0 && (w.alone || t.writes[0].alone) {
 		return false
 	}
-	if w.deletes == 0 {
+	if !w.isDelete() {
 		q := t.queues[w.slot.pool.queue]
 		if q != nil && w.opts.IfEmpty {
 			return false // Its comparison would not see the put before it.
@@ -74,12 +78,12 @@ func (t *claimTxn) addQueue(p *pool) *txnQueue {
 	return q
 }
 
-func (t *claimTxn) transaction(lease clientv3.LeaseID) (guards []clientv3.Cmp, ops []clientv3.Op) {
+func (t *claimTxn) build(lease clientv3.LeaseID) (guards []clientv3.Cmp, ops []clientv3.Op) {
 	guards = make([]clientv3.Cmp, 0, len(t.writes)+1)
 	ops = make([]clientv3.Op, 0, len(t.writes)+len(t.order))
 	for _, w := range t.writes {
 		guards = append(guards, conn.CreatedAt(w.key, w.deletes))
-		if w.deletes != 0 {
+		if w.isDelete() {
 			ops = append(ops, clientv3.OpDelete(w.key))
 		}
 	}
@@ -111,7 +115,7 @@ func (t *claimTxn) transaction(lease clientv3.LeaseID) (guards []clientv3.Cmp, o
 func (t *claimTxn) place(resp *clientv3.TxnResponse) {
 	replies := resp.Responses
 	for _, w := range t.writes {
-		if w.deletes != 0 {
+		if w.isDelete() {
 			replies = replies[1:]
 		}
 	}

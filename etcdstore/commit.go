@@ -13,37 +13,29 @@ import (
 	"github.com/coco/coco/sdk/store"
 )
 
-// commitTimeout is not the callers': a write whose caller has left still runs to a known outcome,
-// so that it can be cleaned up at once.
+// commitTimeout bounds a transaction in place of its callers' contexts. A write whose caller has given up
+// thus still runs to a known outcome, and its claim can be removed at once.
 const commitTimeout = 5 * time.Second
 
 // write is a put or a delete of one claim, on its way to etcd.
 type write struct {
+	outcome
 	ctx context.Context
 	key string
+	// alone says that the write must not share a transaction. etcd refused one that it was in, perhaps because of it.
+	alone bool
 
 	// deletes is the create revision of the claim to delete, and 0 for a put.
 	deletes int64
-	// resent says that an earlier transaction may have carried it out.
+	// resent says that an earlier transaction may have carried out the delete.
 	resent bool
 
-	claim    store.Claim
-	opts     store.EnqueueOptions
-	slot     *slot
-	earlier  *write
-	position int
-
-	// alone says that it was in a transaction that etcd refused, perhaps because of it.
-	alone bool
-
-	done      chan struct{}
+	// The rest is for a put. position is its place among the transaction's puts in the same queue.
+	claim     store.Claim
+	opts      store.EnqueueOptions
+	slot      *slot
+	position  int
 	placement store.Placement
-	err       error
-}
-
-func (w *write) finish(err error) {
-	w.err = err
-	close(w.done)
 }
 
 func (w *write) isDelete() bool { return w.deletes != 0 }
@@ -56,94 +48,102 @@ func (w *write) operations() int {
 	return 2
 }
 
-// newWritePipeline sends deletes first, as others may be waiting for them.
-func (l *lease) newWritePipeline() *batch.Pipeline[*write] {
-	return batch.New(batch.Config[*write]{
-		// A nested transaction may have only as many operations as its parent leaves.
-		Room: func() int { return l.store.etcd.MaxOps() - 1 },
-		Cost: (*write).operations, Urgent: (*write).isDelete, Pace: conn.TxnPace, Send: l.send, Resident: true,
+// committer gathers a lease's pending writes into transactions, because etcd syncs its disk for each commit.
+// It needs no mutex: a write belongs to the pipeline, or to the one goroutine that is sending it.
+type committer struct {
+	*leaseBase
+	carriers *carriers
+	slots    *slots
+	mover    *mover
+	writes   *batch.Pipeline[*write]
+}
+
+func newCommitter(base *leaseBase, carriers *carriers, slots *slots, mover *mover) *committer {
+	c := &committer{leaseBase: base, carriers: carriers, slots: slots, mover: mover}
+	c.writes = batch.New(batch.Config[*write]{
+		// One operation is left over for the nested transaction of a put that is only for an empty queue.
+		Room: func() int { return c.etcd.MaxOps() - 1 },
+		// Deletes go first, because other clients may be waiting for them.
+		Cost: (*write).operations, Urgent: (*write).isDelete, Pace: conn.TxnPace, Send: c.send, Resident: true,
 	})
+	return c
 }
 
-func (l *lease) send(ctx context.Context, writes []*write) (answered bool) {
-	t, deferred := l.pack(writes)
-	l.writes.Resubmit(deferred)
-	if len(t.writes) == 0 {
-		return false
-	}
-	ctx, cancel := context.WithTimeout(ctx, commitTimeout)
-	defer cancel()
-	again, answered := l.commit(ctx, t)
-	l.writes.Resubmit(again)
-	return answered
+// submit waits until w has been carried out or has failed, or its context ends.
+func (c *committer) submit(w *write) error {
+	c.writes.Submit(w)
+	return w.wait(w.ctx, c.etcd)
 }
 
-// pack drops the writes whose callers have left, and defers those that cannot share the transaction.
-func (l *lease) pack(writes []*write) (t *claimTxn, deferred []*write) {
-	t = newClaimTxn(len(writes))
-	l.mu.Lock()
-	defer l.mu.Unlock()
+// send commits one batch. It drops the writes whose callers have given up, and hands back to the pipeline those
+// that cannot share the transaction or must be sent again.
+func (c *committer) send(ctx context.Context, writes []*write) (answered bool) {
+	t := newClaimTxn(len(writes))
+	var deferred []*write
 	for _, w := range writes {
 		if err := w.ctx.Err(); err != nil {
 			w.finish(err)
 			continue
 		}
-		if w.slot != nil {
-			w.key, w.slot.sent = w.slot.key, true
+		if !w.isDelete() {
+			w.key = c.slots.markSent(w.slot)
 		}
 		if !t.add(w) {
 			deferred = append(deferred, w)
 		}
 	}
-	return t, deferred
+	c.writes.Resubmit(deferred)
+	if len(t.writes) == 0 {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(ctx, commitTimeout)
+	defer cancel()
+	again, answered := c.commit(ctx, t)
+	c.writes.Resubmit(again)
+	return answered
 }
 
-// commit finishes the transaction's writes, but for those that it returns to be sent again.
-func (l *lease) commit(ctx context.Context, t *claimTxn) (again []*write, answered bool) {
-	s := l.store
+// commit finishes the transaction's writes, except those that it returns to be sent again.
+func (c *committer) commit(ctx context.Context, t *claimTxn) (again []*write, answered bool) {
 	var on *carrier
 	var id clientv3.LeaseID
 	if t.puts > 0 {
 		var err error
-		if on, err = l.reserve(ctx, t.puts); err != nil {
-			return failWrites(t.writes, s.etcd.WrapError(err), false), false
+		if on, err = c.carriers.reserve(ctx, t.puts); err != nil {
+			return failWrites(t.writes, err, false), false
 		}
-		defer l.unreserve(on, t.puts)
+		defer c.carriers.unreserve(on, t.puts)
 		id = on.id
 	}
-	guards, ops := t.transaction(id)
-	if on != nil && id != l.id {
-		// An extra carrier can outlive the marker, and a lease that has ended must take no claim.
-		guards = append(guards, clientv3.Compare(clientv3.CreateRevision(l.marker()), ">", 0))
+	guards, ops := t.build(id)
+	if on != nil && id != clientv3.LeaseID(c.id) {
+		// A lease that has ended must take no claim. The very first carrier ends with the marker, so etcd refuses
+		// a put on it, but any other carrier can outlive the marker.
+		guards = append(guards, clientv3.Compare(clientv3.CreateRevision(c.marker), ">", 0))
 	}
-	resp, err := s.etcd.Client.Txn(ctx).If(guards...).Then(ops...).Commit()
+	resp, err := c.etcd.Client.Txn(ctx).If(guards...).Then(ops...).Commit()
 	switch {
 	case err == nil && resp.Succeeded:
 		t.place(resp)
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		for _, w := range t.writes {
-			if !l.landedOnLocked(on, w) {
-				again = append(again, w)
-			}
-		}
-		return again, true
+		return slices.DeleteFunc(t.writes, func(w *write) bool { return c.acknowledge(w, on) }), true
 	case err == nil:
-		return l.resolveConflicts(ctx, t.writes), true
-	case s.etcd.ShrinkAfter(err, max(len(guards), len(ops))+1):
+		return c.resolveConflicts(ctx, t.writes), true
+	case c.etcd.ShrinkAfter(err, max(len(guards), len(ops))+1):
 		return t.writes, false
 	}
-	return failWrites(t.writes, l.explainVia(on, err), conn.OverQuota(err)), false
+	// An etcd that runs out of space may report that for a transaction which it has carried out.
+	return failWrites(t.writes, c.carriers.handlePutError(on, err), conn.OverQuota(err)), false
 }
 
-// failWrites finishes the writes of a transaction that has failed, or returns them to be sent again.
-func failWrites(writes []*write, err error, mayHaveLanded bool) (again []*write) {
-	if errors.Is(err, errMoved) {
+// failWrites finishes the writes of a transaction that has failed, or returns them to be sent again. etcd
+// refuses a whole transaction because of one write, so after a refusal each is sent alone.
+func failWrites(writes []*write, err error, mayHaveHappened bool) (again []*write) {
+	if errors.Is(err, errCarrierRetired) {
 		return writes
 	}
 	if len(writes) > 1 && (errors.Is(err, store.ErrRefused) || errors.Is(err, store.ErrNoLease)) {
 		for _, w := range writes {
-			w.alone, w.resent = true, w.resent || mayHaveLanded
+			w.alone, w.resent = true, w.resent || mayHaveHappened
 		}
 		return writes
 	}
@@ -153,69 +153,58 @@ func failWrites(writes []*write, err error, mayHaveLanded bool) (again []*write)
 	return nil
 }
 
-// landedOnLocked finishes a write that etcd has carried out, unless it left a claim on a former
-// carrier. A move does not know of that claim, and would revoke it under its holder.
-func (l *lease) landedOnLocked(on *carrier, w *write) bool {
-	if w.placement.Token != 0 && (on == nil || on.former) {
+// acknowledge finishes a write that etcd has carried out. It reports false instead if the write placed a claim
+// on a carrier that is not live (see [slots.markPlaced]). That put is sent again, and then meets its own key.
+func (c *committer) acknowledge(w *write, on *carrier) bool {
+	switch {
+	case w.isDelete():
+	case w.placement.Token == 0:
+		c.slots.markKeptOut(w.slot, &w.outcome)
+	case !c.slots.markPlaced(w.slot, &w.outcome, w.placement, on):
 		w.placement = store.Placement{}
 		return false
-	}
-	if own := w.slot; own != nil && l.slots.byClaim[w.claim.ID] == own {
-		// A later put of the same claim may still be on its way, and needs the slot.
-		latest := own.unsettled == w
-		if latest {
-			own.unsettled = nil
-		}
-		if w.placement.Token != 0 {
-			own.key, own.token = w.key, w.placement.Token
-			own.moveTo(on)
-		} else if latest && own.token == 0 {
-			l.slots.release(w.claim.ID)
-		}
 	}
 	w.finish(nil)
 	return true
 }
 
-// resolveConflicts finds the writes whose guards made a transaction fail, and returns the others.
-func (l *lease) resolveConflicts(ctx context.Context, writes []*write) (again []*write) {
+// resolveConflicts reads the keys of a transaction whose guards failed. It finishes the writes whose outcome
+// that shows, and returns the others to be sent again.
+func (c *committer) resolveConflicts(ctx context.Context, writes []*write) (again []*write) {
 	keys := make([]string, len(writes))
 	for i, w := range writes {
 		keys[i] = w.key
 	}
-	kvs, err := l.store.etcd.GetAll(ctx, append(keys, l.marker())...)
-	l.mu.Lock()
-	stranded := err == nil && slices.ContainsFunc(kvs[:len(keys)], l.onFormerLocked)
-	l.mu.Unlock()
-	if stranded {
-		if err = l.carry(ctx, keys...); err == nil {
+	kvs, err := c.etcd.GetAll(ctx, append(keys, c.marker)...)
+	if err == nil && slices.ContainsFunc(kvs[:len(keys)], c.carriers.isOnRetired) {
+		// A put may have left its claim on a retired carrier, where no move knows of it.
+		if err = c.mover.moveKeys(ctx, keys...); err == nil {
 			return writes
 		}
 	}
 	if err != nil {
 		return failWrites(writes, err, false)
 	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
+	leaseEnded := kvs[len(keys)] == nil
 	for i, w := range writes {
-		found, ours := l.decodeOwn(kvs[i])
+		found, ours := c.decodeOwn(kvs[i])
 		switch {
-		case w.deletes != 0 && kvs[i].GetCreateRevision() != w.deletes:
+		case w.isDelete() && kvs[i].GetCreateRevision() != w.deletes:
 			w.finish(store.ErrNoClaim)
-		case w.deletes == 0 && kvs[len(keys)] == nil:
+		case !w.isDelete() && leaseEnded:
 			w.finish(store.ErrNoLease)
-		case w.deletes != 0 || kvs[i] == nil:
+		case w.isDelete() || kvs[i] == nil:
+			// This write's guard holds, so it was another's that failed.
 			again = append(again, w)
 		case ours && found.ID == w.claim.ID:
+			// An earlier put of the same claim has placed it.
 			w.placement = store.Placement{Key: w.key, Token: found.Token}
-			if !l.landedOnLocked(l.carriers.live(clientv3.LeaseID(kvs[i].Lease)), w) {
+			if !c.acknowledge(w, c.carriers.live(clientv3.LeaseID(kvs[i].Lease))) {
 				again = append(again, w)
 			}
 		default:
-			// Something else has the slot, such as a put that arrived late. The audit sees to that.
-			if w.slot.key == w.key {
-				w.slot.key = w.slot.pool.nextKey(l.ID())
-			}
+			// Something else has the key, such as the claim of a put that arrived late. The SDK's audit removes that.
+			c.slots.replaceKey(w.slot, w.key)
 			again = append(again, w)
 		}
 	}

@@ -101,7 +101,7 @@ func neverTrue() clientv3.Cmp { return conn.CreatedAt(schema.RootMark, -1) }
 
 // Ping makes a linearizable read under the prefix.
 func (s *Store) Ping(ctx context.Context) error {
-	_, err := s.etcd.Get(ctx, string(s.keys), clientv3.WithCountOnly())
+	_, err := s.etcd.ReadHeader(ctx)
 	return s.etcd.WrapError(err)
 }
 

@@ -5,58 +5,63 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
-	"sync"
-	"sync/atomic"
 	"time"
 
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/mvccpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/coco/coco/etcdstore/internal/conn"
 	"github.com/coco/coco/etcdstore/internal/schema"
-	"github.com/coco/coco/internal/batch"
 	"github.com/coco/coco/sdk/store"
 )
 
-const (
-	// choreTimeout bounds work that no caller waits for.
-	choreTimeout = 5 * time.Second
-)
-
-// lease is a marker and claims on carriers, and a client record on an etcd lease of its own.
+// lease is a [store.Lease]. In etcd it is three things:
+//
+//   - A marker key. The lease lives exactly as long as its marker does.
+//   - Its claims. They and the marker are attached to etcd leases, called carriers, which change over time.
+//   - A client record, on an etcd lease of its own that lasts a day longer. A client record without its
+//     marker shows operators that the lease was lost.
+//
+// The type itself has no state that changes. That is in its parts, each of which has its own mutex:
+//
+//	tasks      the background goroutines
+//	carriers   which etcd leases are live, and which are retired
+//	slots      the key of each claim, and the carrier that it is on
+//	mover      the move of keys from retired carriers to live ones
+//	renewer    keep-alives, and the checks that make them count
+//	committer  the puts and deletes of claims, which it gathers into transactions
+//
+// A part uses only those above it in this list, and so mutexes are only ever nested upward. None is
+// held across a call to etcd.
 type lease struct {
-	store *Store
-	// id is that of the very first carrier.
-	id, record clientv3.LeaseID
-	ttl        time.Duration
-	writes     *batch.Pipeline[*write]
+	*leaseBase
+	store     *Store
+	carriers  *carriers
+	slots     *slots
+	renewer   *renewer
+	committer *committer
+}
 
-	// background is the parent of the lease's goroutines, and chores counts them.
-	background context.Context
-	stop       context.CancelFunc
-	chores     sync.WaitGroup
-
-	// authOn is nil until etcd has been asked. askingAuth and carrying are semaphores.
-	authOn               atomic.Pointer[bool]
-	askingAuth, carrying chan struct{}
-	// unanswered counts the keep-alives since the last one that is known to have renewed the lease.
-	unanswered atomic.Int64
-	rounds     rounds
-
-	mu          sync.Mutex
-	closed      bool
-	refreshedAt time.Time
-	carriers    carriers
-	history     history
-	moving      *move
-	slots       slots
+// leaseBase is what all the parts of a lease need. Its fields never change.
+type leaseBase struct {
+	etcd *conn.Conn
+	// id is also the id of the lease's very first carrier.
+	id store.LeaseID
+	// record is the etcd lease of the client record.
+	record clientv3.LeaseID
+	ttl    time.Duration
+	marker string
+	tasks  *tasks
 }
 
 // Grant implements [store.Store].
 func (s *Store) Grant(ctx context.Context, owner store.Owner, ttl time.Duration) (store.Lease, error) {
 	s.etcd.Redial()
-	before, err := s.etcd.Get(ctx, string(s.keys), clientv3.WithCountOnly())
+	// This read comes first, so that its raft term had begun before the first carrier was asked for.
+	before, err := s.etcd.ReadHeader(ctx)
 	if err != nil {
 		return nil, s.etcd.WrapError(err)
 	}
@@ -66,51 +71,54 @@ func (s *Store) Grant(ctx context.Context, owner store.Owner, ttl time.Duration)
 		record, err = s.etcd.Grant(ctx, ttl+schema.LossMemory+schema.RecordRefresh)
 		return err
 	})
-	granted, err := s.etcd.Grant(ctx, ttl)
+	first, err := s.etcd.Grant(ctx, ttl)
 	if recordErr := granting.Wait(); recordErr != nil {
-		return nil, recordErr // The other lease has no keys, and expires unseen.
+		return nil, recordErr // The carrier has no keys, so nobody sees it expire.
 	}
 
-	var l *lease
 	if err == nil {
-		l = s.newLease(granted.ID, record.ID, ttl)
-		l.carriers.term = before.Header.GetRaftTerm()
-		l.history = history{cluster: before.Header.GetClusterId(), revision: before.Header.GetRevision()}
-		err = l.announce(ctx, schema.LeaseRecord{Owner: owner, TTL: granted.TTL, StartedMS: time.Now().UnixMilli()})
-	}
-	if err != nil {
-		// The records may have been written, and would show a loss that never was.
-		tidy, cancel := context.WithTimeout(context.WithoutCancel(ctx), 250*time.Millisecond)
-		defer cancel()
-		if s.etcd.Revoke(tidy, record.ID) == nil && l != nil {
-			_ = s.etcd.Revoke(tidy, l.id)
+		l := s.newLease(first.ID, record.ID, ttl, before)
+		if err = l.announce(ctx, &schema.LeaseRecord{Owner: owner, TTL: first.TTL, StartedMS: time.Now().UnixMilli()}); err == nil {
+			return l, nil
 		}
-		return nil, err
 	}
-	l.background, l.stop = context.WithCancel(context.Background())
-	return l, nil
+	// The marker and the client record may have been written. The record goes first, because without
+	// its marker it would show a loss that never happened.
+	cleanup, cancel := context.WithTimeout(context.WithoutCancel(ctx), 250*time.Millisecond)
+	defer cancel()
+	if s.etcd.Revoke(cleanup, record.ID) == nil && first != nil {
+		_ = s.etcd.Revoke(cleanup, first.ID)
+	}
+	return nil, err
 }
 
-func (s *Store) newLease(id, record clientv3.LeaseID, ttl time.Duration) *lease {
-	l := &lease{
-		store: s, id: id, record: record, ttl: ttl, refreshedAt: time.Now(), carriers: carriers{first: grantedCarrier(id)},
-		askingAuth: make(chan struct{}, 1), carrying: make(chan struct{}, maxCarrying),
+// newLease puts the parts together. before is the header of a read that preceded the grant of first.
+func (s *Store) newLease(first, record clientv3.LeaseID, ttl time.Duration, before *pb.ResponseHeader) *lease {
+	id := store.LeaseID(first)
+	base := &leaseBase{etcd: s.etcd, id: id, record: record, ttl: ttl, marker: s.keys.Marker(id), tasks: newTasks()}
+	carriers := &carriers{leaseBase: base, auth: newAuthCheck(s.etcd), first: newFirstCarrier(first, before.GetRaftTerm())}
+	slots := &slots{carriers: carriers, byClaim: map[store.ClaimID]*slot{}, pools: map[store.Resource]*pool{}}
+	mover := &mover{leaseBase: base, carriers: carriers, slots: slots, inFlight: semaphore.NewWeighted(maxMovesInFlight)}
+	return &lease{
+		leaseBase: base, store: s, carriers: carriers, slots: slots, committer: newCommitter(base, carriers, slots, mover),
+		renewer: &renewer{
+			leaseBase: base, carriers: carriers, mover: mover,
+			cluster: before.GetClusterId(), revision: before.GetRevision(), refreshedAt: time.Now(),
+		},
 	}
-	l.writes = l.newWritePipeline()
-	return l
 }
 
-// announce writes the lease's records. Meanwhile it tries a keep-alive, so that nobody is given a
-// hold which could never be renewed.
-func (l *lease) announce(ctx context.Context, r schema.LeaseRecord) error {
-	s, value, began := l.store, schema.EncodeRecord(&r), time.Now()
+// announce writes the marker and the client record. At the same time it tries a keep-alive, so that
+// nobody is given a hold that could never be renewed.
+func (l *lease) announce(ctx context.Context, r *schema.LeaseRecord) error {
+	first, value, began := clientv3.LeaseID(l.id), schema.EncodeRecord(r), time.Now()
 	trial, endTrial := context.WithCancel(ctx)
 	defer endTrial()
 	var renewing errgroup.Group
-	renewing.Go(func() error { return s.etcd.KeepAlive(trial, l.id, l.ttl) })
-	_, err := s.etcd.Txn(ctx, nil, []clientv3.Op{
-		clientv3.OpPut(l.marker(), value, clientv3.WithLease(l.id)),
-		clientv3.OpPut(s.keys.Client(l.ID()), value, clientv3.WithLease(l.record)),
+	renewing.Go(func() error { return l.etcd.KeepAlive(trial, first, l.ttl) })
+	_, err := l.etcd.Txn(ctx, nil, []clientv3.Op{
+		clientv3.OpPut(l.marker, value, clientv3.WithLease(first)),
+		clientv3.OpPut(l.etcd.Keys.Client(l.id), value, clientv3.WithLease(l.record)),
 	})
 	roundTrip := time.Since(began)
 	if err != nil {
@@ -118,60 +126,61 @@ func (l *lease) announce(ctx context.Context, r schema.LeaseRecord) error {
 	}
 	switch renewErr := renewing.Wait(); {
 	case err != nil:
-		return s.etcd.WrapError(err)
+		return l.etcd.WrapError(err)
 	case errors.Is(renewErr, conn.ErrNotRenewed):
 		return fmt.Errorf("%w: etcd grants leases but does not renew them; %s: %w", store.ErrRefused, conn.ProxyHint, renewErr)
 	case renewErr != nil:
-		return fmt.Errorf("a new lease was not renewed (%s): %w", conn.ProxyHint, s.etcd.WrapError(renewErr))
+		return fmt.Errorf("a new lease was not renewed (%s): %w", conn.ProxyHint, l.etcd.WrapError(renewErr))
 	}
-	l.writes.Expect(roundTrip)
+	l.committer.writes.Expect(roundTrip)
 	return nil
 }
 
-func (l *lease) ID() store.LeaseID { return store.LeaseID(l.id) }
+func (l *lease) ID() store.LeaseID { return l.id }
 
-func (l *lease) marker() string { return l.store.keys.Marker(l.ID()) }
-
-// choreLocked starts work that no caller waits for, unless the lease is closed.
-func (l *lease) choreLocked(do func(context.Context)) {
-	if !l.closed {
-		l.chores.Go(func() {
-			ctx, cancel := context.WithTimeout(l.background, choreTimeout)
-			defer cancel()
-			do(ctx)
-		})
+func (l *lease) Renew(ctx context.Context) error {
+	term, err := l.renewer.renew(ctx)
+	if err == nil && l.store.sweeps.advance(time.Now(), term) {
+		// If the sweep fails, the next one finds what it has left.
+		l.tasks.start(func(ctx context.Context) { _ = l.store.sweep(ctx) })
 	}
+	return err
 }
 
 func (l *lease) Close(ctx context.Context, how store.Ending) error {
-	l.mu.Lock()
-	l.closed = true
-	l.mu.Unlock()
-	l.stop()
-	l.writes.Close()
-	l.chores.Wait()
+	l.tasks.stop()
+	l.committer.writes.Close()
+	l.store.spares.closeAll()
+	l.etcd.Redial()
 
-	s := l.store
-	s.spares.closeAll()
-	s.etcd.Redial()
-	l.mu.Lock()
-	// The marker is on the first carrier or, during a move, on a former one.
-	marked, extra := append(slices.Clone(l.carriers.former), l.carriers.first.id), l.carriers.extraIDs()
-	l.mu.Unlock()
-	revokeCarriers := func() error { return cmp.Or(s.etcd.Revoke(ctx, marked...), s.etcd.Revoke(ctx, extra...)) }
+	// The marker must go no later than any claim. It is on the first carrier or, after an unfinished
+	// move, on a retired one, so those are revoked before the extra ones.
+	all := l.carriers.snapshot()
+	revokeCarriers := func() error {
+		return cmp.Or(l.etcd.Revoke(ctx, append(all.retired, all.first.id)...), l.etcd.Revoke(ctx, all.extra...))
+	}
 	switch how {
 	case store.Lost:
 		return revokeCarriers()
 	case store.Clean:
-		// A client record without its marker is what a loss looks like, so they go together.
-		_, err := s.etcd.Txn(ctx, nil, []clientv3.Op{clientv3.OpDelete(l.marker()), clientv3.OpDelete(s.keys.Client(l.ID()))})
+		// A client record without its marker looks like a loss, so one transaction deletes both.
+		_, err := l.etcd.Txn(ctx, nil, []clientv3.Op{clientv3.OpDelete(l.marker), clientv3.OpDelete(l.etcd.Keys.Client(l.id))})
 		if conn.OverQuota(err) {
-			return cmp.Or(s.etcd.Revoke(ctx, l.record), revokeCarriers())
+			return cmp.Or(l.etcd.Revoke(ctx, l.record), revokeCarriers())
 		}
 		if err != nil {
-			return s.etcd.WrapError(err)
+			return l.etcd.WrapError(err)
 		}
-		return cmp.Or(revokeCarriers(), s.etcd.Revoke(ctx, l.record))
+		return cmp.Or(revokeCarriers(), l.etcd.Revoke(ctx, l.record))
 	}
 	return nil
+}
+
+// decodeOwn reports false unless kv lies in a queue and belongs to this lease.
+func (l *leaseBase) decodeOwn(kv *mvccpb.KeyValue) (store.Claim, bool) {
+	if kv == nil || schema.LeaseOf(kv) != l.id {
+		return store.Claim{}, false
+	}
+	r, inQueue := l.etcd.Keys.ResourceOf(string(kv.Key))
+	return schema.DecodeClaim(r, kv), inQueue
 }

@@ -144,8 +144,8 @@ func (s *Store) awaitLeaseEnd(ctx context.Context, lease store.LeaseID) error {
 
 func (s *Store) watchNotices(ctx context.Context, lease store.LeaseID, report func(store.Eviction)) error {
 	tell := func(kv *mvccpb.KeyValue) {
-		if eviction, ok := schema.DecodeEviction(kv); ok && eviction.Claim.Lease == lease {
-			report(eviction)
+		if info, err := schema.DecodeEviction(kv); err == nil && info.Claim.Lease == lease {
+			report(info.Eviction)
 		}
 	}
 	return s.follow(ctx, watches.Folder(s.keys.Evictions(lease)), func(read *clientv3.GetResponse) error {

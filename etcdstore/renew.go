@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
@@ -15,178 +17,179 @@ import (
 	"github.com/coco/coco/sdk/store"
 )
 
-// history is what a lease's renewals have seen of the cluster. It is guarded by lease.mu.
-type history struct {
-	cluster  uint64
+// renewer renews a lease. Renewals may overlap.
+type renewer struct {
+	*leaseBase
+	carriers *carriers
+	mover    *mover
+	// cluster is the id of the etcd cluster that granted the lease.
+	cluster uint64
+	rounds  rounds
+	// unanswered counts the keep-alives since the last one that is known to have renewed the first carrier.
+	unanswered atomic.Int64
+
+	mu sync.Mutex
+	// revision is the highest that a renewal has read. A later read that is lower shows a restored backup.
 	revision int64
-	// lowTerm is the lowest raft term that has been reported below the carriers' own, or zero.
-	//
-	// A member that is fresh from a snapshot reports an old term, which is no reason to move. But a
-	// cluster that was restored from a backup counts its terms anew, and there a rise from such a
-	// low term is an election like any other.
-	lowTerm uint64
+	// refreshedAt is when the client record's etcd lease was last renewed.
+	refreshedAt time.Time
 }
 
-// renewal is what one round of keep-alives knew as it began.
-type renewal struct {
-	first   *carrier
-	extra   []clientv3.LeaseID
-	term    uint64
-	settled bool
-	history history
-}
-
-// Renew believes keep-alives only if the carriers' term still lasts after them. Otherwise a deposed
-// leader may have acknowledged them, or may yet revoke the carriers.
-func (l *lease) Renew(ctx context.Context) error {
-	s := l.store
-	s.etcd.Redial()
+// renew makes every key of the lease last another ttl, and returns the present raft term.
+//
+// etcd's answer to a keep-alive is not enough for that. A leader that has been deposed, and does not know it
+// yet, acknowledges keep-alives that its successor never hears of, and it may later revoke the carriers. So
+// the keep-alives count only if a linearizable read after them is still in the term that granted the
+// carriers, and if no key was waiting to be moved. Otherwise the keys move, and the renewal starts again.
+func (r *renewer) renew(ctx context.Context) (term uint64, _ error) {
+	r.etcd.Redial()
 	for {
-		r := l.beginRenewal()
-		lacking, term, err := l.keepAlive(ctx, r)
+		all := r.carriers.beginRenewal()
+		lowTerm := all.first.lowTerm.Load()
+		term, lostExtra, err := r.keepAliveAndRead(ctx, all)
 		if errors.Is(err, errRoundOver) {
 			continue
 		}
 		if err != nil {
-			return err
+			return 0, err
 		}
-		if term < r.term {
-			term = max(term, s.termOfAWrite(ctx))
+		if term < all.first.term {
+			term = max(term, r.askTermByWriting(ctx))
 		}
-		newTerm := l.noteTerm(r, term)
-		if newTerm == 0 && r.settled && !lacking {
-			l.sweepIfDue(term)
-			break
+		var newTerm uint64
+		if showsElection(term, all.first.term, lowTerm) {
+			newTerm = term
+		} else if term < all.first.term {
+			all.first.lowTerm.Store(term)
 		}
-		if err := l.awaitMove(ctx, r.first, newTerm); err != nil {
-			return err
+		if newTerm == 0 && !all.needsMove && !lostExtra {
+			r.carriers.retireIdle()
+			r.refreshRecord()
+			return term, nil
+		}
+		if err := r.mover.await(ctx, all.first, newTerm); err != nil {
+			return 0, err
 		}
 	}
-
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if idle := l.carriers.retireIdle(); len(idle) > 0 {
-		// One that cannot be revoked expires by itself.
-		l.choreLocked(func(ctx context.Context) { _ = l.revokeFormer(ctx, idle) })
-	}
-	if time.Since(l.refreshedAt) > schema.RecordRefresh {
-		l.refreshedAt = time.Now()
-		// The record has a day in hand, so a refresh that fails can wait for the next.
-		l.choreLocked(func(ctx context.Context) { _ = s.etcd.KeepAlive(ctx, l.record, schema.LossMemory) })
-	}
-	return nil
 }
 
-func (l *lease) beginRenewal() renewal {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	all := &l.carriers
-	all.renewals++
-	return renewal{first: all.first, extra: all.extraIDs(), term: all.term, settled: all.settled(), history: l.history}
+// showsElection reports whether a renewal that sees the raft term seen must take it that there has been an
+// election since the carriers were granted. low is a term below granted that an earlier renewal saw, or zero.
+//
+// A member that is fresh from a snapshot reports an old term, which is no reason to move. But a cluster that
+// was restored from a backup counts its terms anew, so there a rise from a low term is an election too. With
+// carriers from term 10, the terms 3, 3, 10 show no election, and the terms 3, 4 show one.
+func showsElection(seen, granted, low uint64) bool {
+	return seen > granted || seen < granted && low != 0 && seen > low
 }
 
-// keepAlive renews the carriers, and returns the raft term of a linearizable read that followed.
-// Only that read can tell that the lease has ended: a deposed leader knows no new carrier. lacking
-// says that etcd did not know an extra carrier, whose claims must then be moved if they are still there.
-func (l *lease) keepAlive(ctx context.Context, r renewal) (lacking bool, term uint64, _ error) {
-	s := l.store
-	bounded, cancel := l.rounds.join(ctx)
+// keepAliveAndRead renews the carriers, then reads the marker and returns the raft term of that read. lostExtra
+// says that etcd did not know an extra carrier, which is then retired.
+//
+// Only the read can tell that the lease has ended. A keep-alive may reach a deposed leader, which does not know
+// a carrier that its successor granted.
+func (r *renewer) keepAliveAndRead(ctx context.Context, all carrierSnapshot) (term uint64, lostExtra bool, _ error) {
+	r.mu.Lock()
+	revisionBefore := r.revision
+	r.mu.Unlock()
+
+	round, cancel := r.rounds.join(ctx)
 	defer cancel()
 	var extras errgroup.Group
 	var unknown []clientv3.LeaseID
-	if len(r.extra) > 0 {
+	if len(all.extra) > 0 {
 		extras.Go(func() (err error) {
-			unknown, err = s.etcd.KeepAliveAll(bounded, r.extra, l.ttl)
+			unknown, err = r.etcd.KeepAliveAll(round, all.extra, r.ttl)
 			return err
 		})
 	}
 	sent := time.Now()
-	l.unanswered.Add(1)
-	err := s.etcd.KeepAlive(bounded, r.first.id, l.ttl)
+	r.unanswered.Add(1)
+	err := r.etcd.KeepAlive(round, all.first.id, r.ttl)
 	firstUnknown := errors.Is(err, rpctypes.ErrLeaseNotFound)
-	prompt := err == nil && time.Since(sent) < conn.FirstHedge && l.unanswered.CompareAndSwap(1, 0)
+	// The reply is surely to this keep-alive if no other is unanswered and it came before a hedge went out.
+	ownReply := err == nil && time.Since(sent) < conn.FirstHedge && r.unanswered.CompareAndSwap(1, 0)
 	if extraErr := extras.Wait(); err == nil || firstUnknown {
 		err = extraErr
 	}
-	if err != nil && ctx.Err() == nil && errors.Is(context.Cause(bounded), errRoundOver) {
-		return false, 0, errRoundOver
+	if err != nil && ctx.Err() == nil && errors.Is(context.Cause(round), errRoundOver) {
+		return 0, false, errRoundOver
 	} else if err != nil {
-		return false, 0, s.etcd.WrapError(err)
+		return 0, false, r.etcd.WrapError(err)
 	}
-	l.rounds.answered(time.Since(sent))
+	r.rounds.answered(time.Since(sent))
 
 	var confirming errgroup.Group
-	if !prompt && !firstUnknown {
-		confirming.Go(func() error { return l.confirmKeepAlive(ctx, r.first.id, sent) })
+	if !ownReply && !firstUnknown {
+		confirming.Go(func() error { return r.confirmKeepAlive(ctx, all.first.id, sent) })
 	}
-	read, err := s.etcd.Get(ctx, l.marker(), clientv3.WithCountOnly())
+	read, err := r.etcd.Get(ctx, r.marker, clientv3.WithCountOnly())
 	switch unconfirmed := confirming.Wait(); {
 	case err != nil:
-		return false, 0, s.etcd.WrapError(err)
+		return 0, false, r.etcd.WrapError(err)
 	case read.Count == 0:
-		return false, 0, store.ErrNoLease
-	case read.Header.GetClusterId() != r.history.cluster || read.Header.GetRevision() < r.history.revision:
-		return false, 0, fmt.Errorf("%w: %w", store.ErrNoLease, conn.ErrNewHistory)
+		return 0, false, store.ErrNoLease
+	case read.Header.GetClusterId() != r.cluster || read.Header.GetRevision() < revisionBefore:
+		return 0, false, fmt.Errorf("%w: %w", store.ErrNoLease, conn.ErrNewHistory)
 	case firstUnknown:
-		return false, 0, errMoved
+		return 0, false, errCarrierRetired
 	case unconfirmed != nil:
-		return false, 0, s.etcd.WrapError(unconfirmed)
+		return 0, false, r.etcd.WrapError(unconfirmed)
 	}
 
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.history.revision = max(l.history.revision, read.Header.GetRevision())
 	for _, id := range unknown {
-		if c := l.carriers.live(id); c != nil {
-			l.carriers.strand(c)
+		if c := r.carriers.live(id); c != nil {
+			_ = r.carriers.notFound(c) // Its error is for a put.
 		}
 	}
-	return len(unknown) > 0, read.Header.GetRaftTerm(), nil
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.revision = max(r.revision, read.Header.GetRevision())
+	return read.Header.GetRaftTerm(), len(unknown) > 0, nil
 }
 
-// confirmKeepAlive asks how long a carrier has left, when an earlier keep-alive may still be on its
-// way. etcd's gRPC proxy answers with the next reply that it gets for a lease, which may then be
-// the reply to that earlier one. etcd rounds the time left down to a whole second.
-func (l *lease) confirmKeepAlive(ctx context.Context, id clientv3.LeaseID, sent time.Time) error {
+// confirmKeepAlive checks that a keep-alive really renewed a carrier, by asking how long that has left.
+//
+// etcd's gRPC proxy answers a keep-alive with the next reply that it gets for the same etcd lease. Say that one
+// keep-alive is sent at 0 s and its reply is held up, and a second is sent at 5 s. The second may be given the
+// first one's reply, and would then promise 5 s more than etcd did.
+func (r *renewer) confirmKeepAlive(ctx context.Context, id clientv3.LeaseID, sent time.Time) error {
 	since := time.Since(sent)
-	life, err := l.store.etcd.TimeToLive(ctx, id)
+	life, err := r.etcd.TimeToLive(ctx, id)
 	if err != nil {
 		return err
 	}
-	if since+time.Duration(min(life.TTL, life.GrantedTTL)+1)*time.Second < l.ttl {
+	// One second is added because etcd rounds the time left down.
+	if since+time.Duration(min(life.TTL, life.GrantedTTL)+1)*time.Second < r.ttl {
 		return fmt.Errorf("%w: it has %d s left", conn.ErrNotRenewed, life.TTL)
 	}
-	l.unanswered.Store(0)
+	r.unanswered.Store(0)
 	return nil
 }
 
-// termOfAWrite returns the true raft term, or zero. A member reports the term of the last entry that
-// it has applied, so it is given one that changes nothing. One that is fresh from a snapshot may
-// refuse, and each try goes to the next endpoint.
-func (s *Store) termOfAWrite(ctx context.Context) uint64 {
-	for range 3 {
+// askTermByWriting returns the true raft term, or zero. A member reports the term of the last entry that it has
+// applied, so this gives it one to apply: the delete of a key that never exists. A member that is fresh from a
+// snapshot may refuse that, so there are three attempts, each of which goes to the next endpoint.
+func (r *renewer) askTermByWriting(ctx context.Context) uint64 {
+	for failures := range conn.AtOnce.Attempts(ctx) {
 		attempt, cancel := context.WithTimeout(ctx, time.Second)
-		resp, err := s.etcd.Txn(attempt, nil, []clientv3.Op{clientv3.OpDelete(string(s.keys))})
+		resp, err := r.etcd.Txn(attempt, nil, []clientv3.Op{clientv3.OpDelete(string(r.etcd.Keys))})
 		if cancel(); err == nil {
 			return resp.Header.GetRaftTerm()
+		} else if failures == 2 {
+			break
 		}
 	}
 	return 0
 }
 
-// noteTerm returns term if it shows that the term of r's carriers is over, and otherwise zero.
-func (l *lease) noteTerm(r renewal, term uint64) (newTerm uint64) {
-	low := r.history.lowTerm
-	switch {
-	case term == r.term:
-	case term > r.term, low != 0 && term > low:
-		return term
-	default:
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		if l.carriers.first == r.first {
-			l.history.lowTerm = term
-		}
+// refreshRecord renews the client record's etcd lease in the background, if that is due.
+func (r *renewer) refreshRecord() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if time.Since(r.refreshedAt) > schema.RecordRefresh {
+		r.refreshedAt = time.Now()
+		// The record has a day left, so a refresh that fails can wait for the next.
+		r.tasks.startBrief(func(ctx context.Context) { _ = r.etcd.KeepAlive(ctx, r.record, schema.LossMemory) })
 	}
-	return 0
 }

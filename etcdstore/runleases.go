@@ -6,6 +6,8 @@ import (
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/coco/coco/etcdstore/internal/conn"
 )
 
 const (
@@ -33,10 +35,9 @@ type runLease struct {
 	// room is how many more records it takes. It is guarded by runLeases.mu.
 	room int
 
-	// granted is closed once id or err is set.
-	granted chan struct{}
+	// granted finishes when etcd has answered the grant, and id is set before that.
+	granted outcome
 	id      clientv3.LeaseID
-	err     error
 }
 
 // sharingWindow is how much longer than its keep a record may last.
@@ -44,29 +45,24 @@ func sharingWindow(keep time.Duration) time.Duration {
 	return min(max(keep/100, time.Second), time.Minute).Truncate(time.Second)
 }
 
-// leaseForRun returns an etcd lease that lasts at least keep from now.
-func (s *Store) leaseForRun(ctx context.Context, keep time.Duration) (*runLease, error) {
+// take returns an etcd lease that has room for one more record, and lasts at least keep from now.
+func (r *runLeases) take(ctx context.Context, etcd *conn.Conn, keep time.Duration) (*runLease, error) {
 	keep = (keep + time.Second - 1).Truncate(time.Second)
-	l, isNew := s.runLeases.reserve(keep)
+	l, isNew := r.reserve(keep)
 	if isNew {
 		ttl := keep
 		if l.shared {
 			ttl += sharingWindow(keep)
 		}
-		granted, err := s.etcd.Grant(ctx, ttl)
-		if l.err = err; err == nil {
+		granted, err := etcd.Grant(ctx, ttl)
+		if err == nil {
 			l.id = granted.ID
 		} else {
-			s.runLeases.retire(l)
+			r.retire(l)
 		}
-		close(l.granted)
+		l.granted.finish(err)
 	}
-	select {
-	case <-l.granted:
-		return l, l.err
-	case <-ctx.Done():
-		return nil, s.etcd.WrapError(ctx.Err())
-	}
+	return l, l.granted.wait(ctx, etcd)
 }
 
 // reserve takes one record's room on a lease, which the caller must grant if it is new. A run that
@@ -80,7 +76,7 @@ func (r *runLeases) reserve(keep time.Duration) (_ *runLease, isNew bool) {
 		last.room--
 		return last, false
 	}
-	l := &runLease{shared: recent, opened: time.Now(), granted: make(chan struct{})}
+	l := &runLease{shared: recent, opened: time.Now(), granted: newOutcome()}
 	if l.shared {
 		l.room = maxRunsOnLease - 1
 	}

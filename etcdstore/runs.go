@@ -25,28 +25,28 @@ func (s *Store) RunDone(ctx context.Context, name, run string) (bool, error) {
 }
 
 func (l *lease) RecordRun(ctx context.Context, c store.Claim, run string, keep time.Duration) error {
-	s := l.store
 	key, token, err := l.locate(ctx, c)
 	if err != nil {
 		return err
 	}
-	for {
-		kept, err := s.leaseForRun(ctx, keep)
+	for range conn.AtOnce.Attempts(ctx) {
+		kept, err := l.store.runLeases.take(ctx, l.etcd, keep)
 		if err != nil {
 			return err
 		}
 		value := schema.EncodeRecord(&schema.RunRecord{Token: token, AtMS: time.Now().UnixMilli()})
-		resp, err := s.etcd.Txn(ctx, []clientv3.Cmp{conn.CreatedAt(key, schema.RevisionOf(token))},
-			[]clientv3.Op{clientv3.OpPut(s.keys.Run(c.Resource.Name, run), value, clientv3.WithLease(kept.id))})
+		resp, err := l.etcd.Txn(ctx, []clientv3.Cmp{conn.CreatedAt(key, schema.RevisionOf(token))},
+			[]clientv3.Op{clientv3.OpPut(l.etcd.Keys.Run(c.Resource.Name, run), value, clientv3.WithLease(kept.id))})
 		switch {
 		case errors.Is(err, rpctypes.ErrLeaseNotFound):
-			s.runLeases.retire(kept) // An operator has revoked it.
+			l.store.runLeases.retire(kept) // An operator has revoked it.
 			continue
 		case err != nil || resp.Succeeded:
-			return s.etcd.WrapError(err)
+			return l.etcd.WrapError(err)
 		case !kept.shared:
-			_ = s.etcd.Revoke(ctx, kept.id) // It has no keys, and expires by itself otherwise.
+			_ = l.etcd.Revoke(ctx, kept.id) // It has no keys, so if this fails it expires unseen.
 		}
 		return l.whyMissing(ctx, c.ID)
 	}
+	return l.etcd.WrapError(ctx.Err())
 }

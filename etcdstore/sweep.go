@@ -35,7 +35,7 @@ type sweepSchedule struct {
 }
 
 // due reports whether to make an offer now. Times are spread, so that clients do not all do so at once.
-func (s *sweepSchedule) due(now time.Time, term uint64) bool {
+func (s *sweepSchedule) advance(now time.Time, term uint64) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if soon := now.Add(sweepDelay + rand.N(sweepDelay)); s.next.IsZero() || term > s.term && soon.Before(s.next) {
@@ -47,20 +47,6 @@ func (s *sweepSchedule) due(now time.Time, term uint64) bool {
 	}
 	s.next = now.Add(sweepInterval + rand.N(sweepInterval/4))
 	return true
-}
-
-// sweepIfDue follows a good renewal in this raft term. It starts a sweep that ends with the lease at
-// the latest, and does not wait for it.
-func (l *lease) sweepIfDue(term uint64) {
-	if !l.store.sweeps.due(time.Now(), term) {
-		return
-	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if !l.closed {
-		// What a sweep that fails has left is there for the next one.
-		l.chores.Go(func() { _ = l.store.sweep(l.background) })
-	}
 }
 
 // sweep removes what is overdue, unless another client has lately set out to.

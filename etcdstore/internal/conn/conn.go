@@ -6,11 +6,13 @@ import (
 	"sync/atomic"
 	"time"
 
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"google.golang.org/grpc"
 
 	"github.com/coco/coco/etcdstore/internal/schema"
 	"github.com/coco/coco/internal/batch"
+	"github.com/coco/coco/internal/retry"
 )
 
 // Conn is an etcd client, with what a store has learned about the cluster behind it.
@@ -36,6 +38,9 @@ func New(client *clientv3.Client, keys schema.Layout) *Conn {
 	c.sharedReads = batch.New(batch.Config[*read]{Room: c.MaxOps, Cost: func(*read) int { return 1 }, Pace: TxnPace, Send: c.sendReads})
 	return c
 }
+
+// AtOnce is the policy for attempts that need no pause, because the next one goes to another member or meets another state.
+var AtOnce retry.Policy
 
 // FirstHedge is how long a call may go unanswered before it is also sent to another member.
 const FirstHedge = 300 * time.Millisecond
@@ -81,6 +86,12 @@ func (c *Conn) severalEndpoints() bool {
 
 func (c *Conn) Get(ctx context.Context, key string, opts ...clientv3.OpOption) (*clientv3.GetResponse, error) {
 	return Hedged(ctx, c, func(ctx context.Context) (*clientv3.GetResponse, error) { return c.Client.Get(ctx, key, opts...) })
+}
+
+// ReadHeader makes a linearizable read that returns no keys, to learn the cluster's id, revision and raft term.
+func (c *Conn) ReadHeader(ctx context.Context) (*pb.ResponseHeader, error) {
+	resp, err := c.Get(ctx, string(c.Keys), clientv3.WithCountOnly())
+	return (*pb.RangeResponse)(resp).GetHeader(), err
 }
 
 // Txn is for a transaction that does no harm if it is carried out twice.

@@ -105,7 +105,7 @@ func (c *Conn) sendReads(ctx context.Context, all []*read) (answered bool) {
 // GetAll reads each key, linearizably. An absent key's entry is nil.
 func (c *Conn) GetAll(ctx context.Context, keys ...string) ([]*mvccpb.KeyValue, error) {
 	kvs := make([]*mvccpb.KeyValue, len(keys))
-	err := c.InChunks(ctx, keys, func(ctx context.Context, from, to int) error {
+	err := InChunks(ctx, c, keys, func(key string) int { return len(key) }, func(ctx context.Context, from, to int) error {
 		if to-from == 1 {
 			return c.getEach(ctx, keys[from:to], kvs[from:to])
 		}

@@ -67,24 +67,36 @@ func EachAtOnce(ctx context.Context, n int, do func(ctx context.Context, i int) 
 	return calls.Wait()
 }
 
-// InChunks calls do, concurrently, on parts keys[from:to] that each fit a transaction.
-func (c *Conn) InChunks(ctx context.Context, keys []string, do func(ctx context.Context, from, to int) error) error {
+// Fit returns how many of the first items fit one transaction, if each takes one operation.
+func Fit[T any](c *Conn, items []T, keySize func(T) int) (n int) {
+	for most, size := min(len(items), c.MaxOps()), 0; n < most && size < MaxTxnKeyBytes; n++ {
+		size += keySize(items[n])
+	}
+	return n
+}
+
+// InChunks calls do, concurrently, on parts items[from:to] that each fit a transaction. A part that etcd
+// refuses for having too many operations is split again.
+func InChunks[T any](ctx context.Context, c *Conn, items []T, keySize func(T) int, do func(ctx context.Context, from, to int) error) error {
 	borders := []int{0}
-	for to, most := 0, c.MaxOps(); to < len(keys); borders = append(borders, to) {
-		for from, size := to, 0; to < len(keys) && to-from < most && size < MaxTxnKeyBytes; to++ {
-			size += len(keys[to])
-		}
+	for to := 0; to < len(items); borders = append(borders, to) {
+		to += Fit(c, items[to:], keySize)
 	}
 	return EachAtOnce(ctx, len(borders)-1, func(ctx context.Context, i int) error {
 		start, end := borders[i], borders[i+1]
 		if err := do(ctx, start, end); !c.ShrinkAfter(err, end-start) {
 			return err
 		}
-		return c.InChunks(ctx, keys[start:end], func(ctx context.Context, from, to int) error { return do(ctx, start+from, start+to) })
+		return InChunks(ctx, c, items[start:end], keySize, func(ctx context.Context, from, to int) error { return do(ctx, start+from, start+to) })
 	})
 }
 
 // NotModifiedSince is true while a key is as it was read.
 func NotModifiedSince(read *mvccpb.KeyValue) clientv3.Cmp {
 	return clientv3.Compare(clientv3.ModRevision(string(read.Key)), "=", read.ModRevision)
+}
+
+// IfUnchanged wraps op in a nested transaction that carries it out only while a key is as it was read.
+func IfUnchanged(read *mvccpb.KeyValue, op clientv3.Op) clientv3.Op {
+	return clientv3.OpTxn([]clientv3.Cmp{NotModifiedSince(read)}, []clientv3.Op{op}, nil)
 }

@@ -109,9 +109,6 @@ func (s *Inspector) Owners(ctx context.Context, leases []store.LeaseID) (map[sto
 	}
 	owners := make(map[store.LeaseID]store.Owner, len(leases))
 	for i, kv := range markers {
-		if kv == nil {
-			continue
-		}
 		if r, err := schema.DecodeRecord[schema.LeaseRecord](kv); err == nil {
 			owners[leases[i]] = r.Owner
 		}

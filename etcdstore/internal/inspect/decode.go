@@ -61,9 +61,10 @@ func (d *recordDecoder) put(u *store.Update, kv *mvccpb.KeyValue) {
 			u.Latches.Gone = append(u.Latches.Gone, a.Resource.Name)
 		}
 	case schema.EvictionDir:
-		var r schema.EvictionRecord
-		if r, err = schema.DecodeRecord[schema.EvictionRecord](kv); err == nil {
-			u.Evictions.Put = append(u.Evictions.Put, evictionInfo(a.Claim, &r))
+		var info store.EvictionInfo
+		if info, err = schema.DecodeEviction(kv); err == nil {
+			info.Claim = a.Claim // The delete that ends the record will show only its key.
+			u.Evictions.Put = append(u.Evictions.Put, info)
 		} else {
 			u.Evictions.Gone = append(u.Evictions.Gone, a.Claim)
 		}
@@ -97,14 +98,6 @@ func (d *recordDecoder) putLease(a schema.Address, kv *mvccpb.KeyValue) error {
 	}
 	d.clients[id] = client
 	return err
-}
-
-func evictionInfo(ref store.ClaimRef, r *schema.EvictionRecord) store.EvictionInfo {
-	return store.EvictionInfo{
-		Eviction: store.Eviction{Claim: ref, Reason: r.Reason, Forced: r.Forced},
-		Resource: store.Resource{Kind: r.Kind, Name: r.Name},
-		Token:    r.Token, Owner: r.Owner, At: time.UnixMilli(r.AtMS),
-	}
 }
 
 func (d *recordDecoder) remove(u *store.Update, key string) {

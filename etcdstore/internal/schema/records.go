@@ -105,7 +105,7 @@ type SweepRecord struct {
 }
 
 func strayError(kv *mvccpb.KeyValue, problem string) error {
-	return &store.StrayError{Stray: store.Stray{Key: string(kv.Key), Problem: problem}}
+	return &store.StrayError{Stray: store.Stray{Key: string(kv.GetKey()), Problem: problem}}
 }
 
 func EncodeRecord(r interface{ setVersion() }) string {
@@ -116,7 +116,7 @@ func EncodeRecord(r interface{ setVersion() }) string {
 
 func DecodeRecord[R interface{ version() int }](kv *mvccpb.KeyValue) (R, error) {
 	var r R
-	if err := json.Unmarshal(kv.Value, &r); err != nil {
+	if err := json.Unmarshal(kv.GetValue(), &r); err != nil {
 		return r, strayError(kv, err.Error())
 	}
 	if r.version() != formatVersion {
@@ -125,12 +125,14 @@ func DecodeRecord[R interface{ version() int }](kv *mvccpb.KeyValue) (R, error) 
 	return r, nil
 }
 
-func DecodeEviction(kv *mvccpb.KeyValue) (store.Eviction, bool) {
-	if kv == nil {
-		return store.Eviction{}, false
-	}
+// DecodeEviction reads an EvictionRecord. It returns an error if kv is nil.
+func DecodeEviction(kv *mvccpb.KeyValue) (store.EvictionInfo, error) {
 	r, err := DecodeRecord[EvictionRecord](kv)
-	return store.Eviction{Claim: store.ClaimRef{Lease: r.Lease, ID: r.Claim}, Reason: r.Reason, Forced: r.Forced}, err == nil
+	return store.EvictionInfo{
+		Eviction: store.Eviction{Claim: store.ClaimRef{Lease: r.Lease, ID: r.Claim}, Reason: r.Reason, Forced: r.Forced},
+		Resource: store.Resource{Kind: r.Kind, Name: r.Name},
+		Token:    r.Token, Owner: r.Owner, At: time.UnixMilli(r.AtMS),
+	}, err
 }
 
 // LostBy returns a time by which a lease of this ttl was lost, given the life of the etcd lease that

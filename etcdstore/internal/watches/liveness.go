@@ -5,8 +5,6 @@ import (
 	"errors"
 	"time"
 
-	clientv3 "go.etcd.io/etcd/client/v3"
-
 	"github.com/coco/coco/internal/retry"
 )
 
@@ -49,8 +47,8 @@ func (st *stream) keepProbing(patience time.Duration) {
 
 		// A read that fails says nothing about this member, and must not hold up the next probe for long.
 		ctx, cancel := context.WithTimeout(st.ctx, probePause)
-		if read, err := st.etcd.Get(ctx, string(st.etcd.Keys), clientv3.WithCountOnly()); err == nil {
-			clusterAt = read.Header.GetRevision()
+		if header, err := st.etcd.ReadHeader(ctx); err == nil {
+			clusterAt = header.GetRevision()
 		}
 		<-ctx.Done()
 		cancel()

@@ -45,7 +45,7 @@ func (s *Streams) discoverNamespace(ctx context.Context) (namespace string, know
 	if s.wrappedRoot.Load() == nil {
 		// The etcd client keeps its stream if a watch is cancelled while it opens. So the watch is
 		// left to open whatever ctx does, and is not begun until etcd has answered a read.
-		if _, err := s.etcd.Get(ctx, root, clientv3.WithCountOnly()); err != nil {
+		if _, err := s.etcd.ReadHeader(ctx); err != nil {
 			return "", false, err
 		}
 		opened := make(chan string, 1)
