@@ -52,16 +52,14 @@ func newFirstCarrier(id clientv3.LeaseID, term uint64) *carrier {
 // carriers keeps track of one lease's carriers.
 type carriers struct {
 	*leaseBase
-	auth *authCheck
+	auth authCheck
 
 	mu    sync.Mutex
 	first *carrier
 	extra []*carrier
-	// retired lists the retired carriers that have yet to be revoked.
-	retired []clientv3.LeaseID
-	// stranded counts the carriers that were retired while they may have had keys, and cleared says how
-	// many of those a move has dealt with. While the two differ, a move is needed.
-	stranded, cleared int
+	// retired has the retired carriers that have yet to be revoked, and says of each whether it may have keys
+	// that a move must take off first.
+	retired map[clientv3.LeaseID]bool
 }
 
 // carrierSnapshot is a lease's carriers at one moment.
@@ -69,7 +67,6 @@ type carrierSnapshot struct {
 	first *carrier
 	// extra leaves out the carriers that etcd has yet to grant.
 	extra, retired []clientv3.LeaseID
-	stranded       int
 	needsMove      bool
 }
 
@@ -80,7 +77,10 @@ func (all *carriers) snapshot() carrierSnapshot {
 }
 
 func (all *carriers) snapshotLocked() carrierSnapshot {
-	now := carrierSnapshot{first: all.first, retired: slices.Clone(all.retired), stranded: all.stranded, needsMove: all.stranded != all.cleared}
+	now := carrierSnapshot{first: all.first}
+	for id, mayHaveKeys := range all.retired {
+		now.retired, now.needsMove = append(now.retired, id), now.needsMove || mayHaveKeys
+	}
 	for _, c := range all.extra {
 		if c.id != 0 {
 			now.extra = append(now.extra, c.id)
@@ -117,7 +117,8 @@ func (all *carriers) live(id clientv3.LeaseID) *carrier {
 func (all *carriers) isOnRetired(kv *mvccpb.KeyValue) bool {
 	all.mu.Lock()
 	defer all.mu.Unlock()
-	return slices.Contains(all.retired, clientv3.LeaseID(kv.GetLease()))
+	_, retired := all.retired[clientv3.LeaseID(kv.GetLease())]
+	return retired
 }
 
 // recount counts one claim on to instead of on from. Either may be nil. If to is retired, it changes
@@ -145,16 +146,13 @@ func (all *carriers) retireLocked(c *carrier, mayHaveKeys bool) {
 	}
 	all.extra = slices.DeleteFunc(all.extra, func(other *carrier) bool { return other == c })
 	if c.id != 0 {
-		all.retired = append(all.retired, c.id)
-	}
-	if mayHaveKeys {
-		all.stranded++
+		all.retired[c.id] = mayHaveKeys
 	}
 }
 
 // replace retires every carrier, and makes first the only live one.
 func (all *carriers) replace(first *carrier) {
-	all.auth.reset()
+	all.auth.answer.Store(nil) // etcd is asked again in each raft term.
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	for _, c := range append(slices.Clone(all.extra), all.first) {
@@ -193,13 +191,8 @@ func (all *carriers) revoke(ctx context.Context, ids []clientv3.LeaseID) error {
 	}
 	all.mu.Lock()
 	defer all.mu.Unlock()
-	all.retired = slices.DeleteFunc(all.retired, func(id clientv3.LeaseID) bool { return slices.Contains(ids, id) })
+	for _, id := range ids {
+		delete(all.retired, id)
+	}
 	return nil
-}
-
-// markCleared records that a move has dealt with every carrier that was retired in the snapshot.
-func (all *carriers) markCleared(moved carrierSnapshot) {
-	all.mu.Lock()
-	defer all.mu.Unlock()
-	all.cleared = moved.stranded
 }

@@ -100,7 +100,7 @@ func (all *carriers) grantExtra(ctx context.Context, c *carrier) error {
 	c.id = granted.ID
 	retired, missedRenewal := c.retired.Load(), c.missedRenewal
 	if retired {
-		all.retired = append(all.retired, c.id) // It had no id to list when it was retired.
+		all.retired[c.id] = false // It had no id to list when it was retired.
 	}
 	all.mu.Unlock()
 	if !retired && missedRenewal {
@@ -117,9 +117,10 @@ func (all *carriers) retireIdle() {
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	var idle []clientv3.LeaseID
+	// Until a move has finished, it may have put keys on a carrier that have not been counted.
+	moving := all.snapshotLocked().needsMove
 	for _, c := range slices.Clone(all.extra) {
-		// Until a move has finished, it may have put keys on a carrier that have not been counted.
-		if c.id != 0 && c.keys == 0 && !c.used && all.stranded == all.cleared {
+		if c.id != 0 && c.keys == 0 && !c.used && !moving {
 			all.retireLocked(c, false)
 			idle = append(idle, c.id)
 		}
@@ -138,13 +139,6 @@ type authCheck struct {
 	asking *semaphore.Weighted
 	answer atomic.Pointer[bool]
 }
-
-func newAuthCheck(etcd *conn.Conn) *authCheck {
-	return &authCheck{etcd: etcd, asking: semaphore.NewWeighted(1)}
-}
-
-// reset makes the next call of ask go to etcd again.
-func (a *authCheck) reset() { a.answer.Store(nil) }
 
 // ask reports true if etcd has auth on, or will not say.
 func (a *authCheck) ask(ctx context.Context) (bool, error) {

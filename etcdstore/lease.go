@@ -25,7 +25,7 @@ import (
 //   - A client record, on an etcd lease of its own that lasts a day longer. A client record without its
 //     marker shows operators that the lease was lost.
 //
-// The type itself has no state that changes. That is in its parts, each of which has its own mutex:
+// The type itself has no state that changes. That is in its parts, each of which guards its own:
 //
 //	tasks      the background goroutines
 //	carriers   which etcd leases are live, and which are retired
@@ -96,9 +96,12 @@ func (s *Store) Grant(ctx context.Context, owner store.Owner, ttl time.Duration)
 func (s *Store) newLease(first, record clientv3.LeaseID, ttl time.Duration, before *pb.ResponseHeader) *lease {
 	id := store.LeaseID(first)
 	base := &leaseBase{etcd: s.etcd, id: id, record: record, ttl: ttl, marker: s.keys.Marker(id), tasks: newTasks()}
-	carriers := &carriers{leaseBase: base, auth: newAuthCheck(s.etcd), first: newFirstCarrier(first, before.GetRaftTerm())}
+	carriers := &carriers{
+		leaseBase: base, auth: authCheck{etcd: s.etcd, asking: semaphore.NewWeighted(1)},
+		first: newFirstCarrier(first, before.GetRaftTerm()), retired: map[clientv3.LeaseID]bool{},
+	}
 	slots := &slots{carriers: carriers, byClaim: map[store.ClaimID]*slot{}, pools: map[store.Resource]*pool{}}
-	mover := &mover{leaseBase: base, carriers: carriers, slots: slots, inFlight: semaphore.NewWeighted(maxMovesInFlight)}
+	mover := &mover{leaseBase: base, carriers: carriers, slots: slots, moving: semaphore.NewWeighted(1), inFlight: semaphore.NewWeighted(maxMovesInFlight)}
 	return &lease{
 		leaseBase: base, store: s, carriers: carriers, slots: slots, committer: newCommitter(base, carriers, slots, mover),
 		renewer: &renewer{
