@@ -75,7 +75,10 @@ func New(c *clientv3.Client, opts ...Option) (*Store, error) {
 	}
 	etcd := conn.New(c, schema.Layout(o.prefix+schema.RootMark))
 	streams := watches.New(etcd)
-	return &Store{etcd: etcd, keys: etcd.Keys, streams: streams, inspector: inspect.New(etcd, streams)}, nil
+	return &Store{
+		etcd: etcd, keys: etcd.Keys, streams: streams, inspector: inspect.New(etcd, streams),
+		spares: spareWatches{byKey: map[string]*deleteWatch{}},
+	}, nil
 }
 
 func invalid(op, problem string) error {

@@ -44,7 +44,7 @@ func (s *Store) writeLatch(ctx context.Context, key string, guards []clientv3.Cm
 	if err != nil {
 		return nil, s.etcd.WrapError(err)
 	}
-	return conn.OnlyKey(resp.Responses[len(resp.Responses)-1]), nil
+	return conn.OnlyKey(resp.Responses[len(resp.Responses)-1].GetResponseRange()), nil
 }
 
 // ReadLatch implements [store.Latches].
@@ -62,13 +62,9 @@ func (s *Store) ReadLatch(ctx context.Context, name string) (store.Latch, error)
 // CountDown implements [store.Latches].
 func (s *Store) CountDown(ctx context.Context, l store.Latch, part string) (store.Latch, error) {
 	key, partKey := s.keys.Latch(l.Name), s.keys.Part(l.ID, part)
-	kv, err := s.writeLatch(ctx, key, append(s.stillCounting(l), conn.CreatedAt(partKey, 0)),
+	return s.updateLatch(ctx, l, []clientv3.Cmp{conn.CreatedAt(partKey, 0)},
 		clientv3.OpPut(partKey, "", clientv3.WithLease(clientv3.LeaseID(l.ID))),
 		clientv3.OpPut(key, "", clientv3.WithIgnoreValue(), clientv3.WithIgnoreLease()))
-	if err != nil {
-		return store.Latch{}, err
-	}
-	return decodeSameLatch(l, kv)
 }
 
 // FailLatch implements [store.Latches].
@@ -77,22 +73,23 @@ func (s *Store) FailLatch(ctx context.Context, l store.Latch, cause string) (sto
 	value := schema.EncodeRecord(&schema.LatchRecord{
 		Count: l.Count, ExpiresMS: l.Expires.UnixMilli(), Failed: true, Cause: cause,
 	})
-	kv, err := s.writeLatch(ctx, key, s.stillCounting(l),
+	return s.updateLatch(ctx, l, nil,
 		clientv3.OpPut(s.keys.Failed(l.ID), "", onLease), clientv3.OpPut(key, value, onLease))
+}
+
+// updateLatch carries out the writes if the guards hold and this very latch is still there, is above zero and
+// has not failed. In any case it returns the latch as it is afterwards.
+func (s *Store) updateLatch(ctx context.Context, l store.Latch, guards []clientv3.Cmp, writes ...clientv3.Op) (store.Latch, error) {
+	key := s.keys.Latch(l.Name)
+	kv, err := s.writeLatch(ctx, key, append([]clientv3.Cmp{
+		clientv3.Compare(clientv3.LeaseValue(key), "=", int64(l.ID)),
+		clientv3.Compare(clientv3.Version(key), "<", int64(l.Count)+1),
+		conn.CreatedAt(s.keys.Failed(l.ID), 0),
+	}, guards...), writes...)
 	if err != nil {
 		return store.Latch{}, err
 	}
 	return decodeSameLatch(l, kv)
-}
-
-// stillCounting holds while this very latch is there, above zero and not failed.
-func (s *Store) stillCounting(l store.Latch) []clientv3.Cmp {
-	key := s.keys.Latch(l.Name)
-	return []clientv3.Cmp{
-		clientv3.Compare(clientv3.LeaseValue(key), "=", int64(l.ID)),
-		clientv3.Compare(clientv3.Version(key), "<", int64(l.Count)+1),
-		conn.CreatedAt(s.keys.Failed(l.ID), 0),
-	}
 }
 
 func decodeSameLatch(l store.Latch, kv *mvccpb.KeyValue) (store.Latch, error) {

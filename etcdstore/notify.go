@@ -69,12 +69,9 @@ func (s *Store) WatchQueue(ctx context.Context, r store.Resource, report func(st
 func changeOf(r store.Resource, events []*clientv3.Event) (store.Change, error) {
 	var left []string
 	var joined []*mvccpb.KeyValue
-	var deletedLater map[string]struct{}
+	deletedLater := map[string]struct{}{}
 	for _, e := range slices.Backward(events) {
 		if e.Type == clientv3.EventTypeDelete {
-			if deletedLater == nil {
-				deletedLater = map[string]struct{}{}
-			}
 			key := string(e.Kv.Key)
 			deletedLater[key] = struct{}{}
 			left = append(left, key)
@@ -92,28 +89,39 @@ func changeOf(r store.Resource, events []*clientv3.Event) (store.Change, error) 
 	return store.Change{Left: left, Joined: q.Claims, Horizon: q.Horizon}, nil
 }
 
+// followValues calls visit with each of the keys as it is now, and then each time that one changes. It passes
+// nil for a key that is deleted, and at the start if there is no key.
+func (s *Store) followValues(ctx context.Context, keys watches.Span, visit func(*mvccpb.KeyValue) error) error {
+	return s.follow(ctx, keys, func(read *clientv3.GetResponse) (err error) {
+		if len(read.Kvs) == 0 {
+			return visit(nil)
+		}
+		for i := 0; err == nil && i < len(read.Kvs); i++ {
+			err = visit(read.Kvs[i])
+		}
+		return err
+	}, func(events []*clientv3.Event) error {
+		for _, e := range events {
+			kv := e.Kv
+			if e.Type == clientv3.EventTypeDelete {
+				kv = nil
+			}
+			if err := visit(kv); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
 // WatchLatch implements [store.Notifier].
 func (s *Store) WatchLatch(ctx context.Context, l store.Latch, report func(store.Latch)) error {
-	tell := func(kv *mvccpb.KeyValue) error {
+	return s.followValues(ctx, watches.Span{Key: s.keys.Latch(l.Name)}, func(kv *mvccpb.KeyValue) error {
 		now, err := decodeSameLatch(l, kv)
 		if err == nil {
 			report(now)
 		}
 		return err
-	}
-	return s.follow(ctx, watches.Span{Key: s.keys.Latch(l.Name)}, func(read *clientv3.GetResponse) error {
-		if len(read.Kvs) == 0 {
-			return store.ErrNoLatch
-		}
-		return tell(read.Kvs[0])
-	}, func(events []*clientv3.Event) error {
-		for _, e := range events {
-			// A delete has no lease, and so is not this latch.
-			if err := tell(e.Kv); err != nil {
-				return err
-			}
-		}
-		return nil
 	})
 }
 
@@ -122,41 +130,20 @@ func (s *Store) WatchLatch(ctx context.Context, l store.Latch, report func(store
 func (s *Store) WatchEvictions(ctx context.Context, lease store.LeaseID, report func(store.Eviction)) error {
 	ctx, fail := context.WithCancelCause(ctx)
 	var marker sync.WaitGroup
-	marker.Go(func() { fail(s.awaitLeaseEnd(ctx, lease)) })
-	fail(s.watchNotices(ctx, lease, report))
+	marker.Go(func() { fail(s.followValues(ctx, watches.Span{Key: s.keys.Marker(lease)}, requireMarker)) })
+	fail(s.followValues(ctx, watches.Folder(s.keys.Evictions(lease)), func(notice *mvccpb.KeyValue) error {
+		if info, err := schema.DecodeEviction(notice); err == nil && info.Claim.Lease == lease {
+			report(info.Eviction)
+		}
+		return nil
+	}))
 	marker.Wait()
 	return context.Cause(ctx)
 }
 
-func (s *Store) awaitLeaseEnd(ctx context.Context, lease store.LeaseID) error {
-	return s.follow(ctx, watches.Span{Key: s.keys.Marker(lease)}, func(read *clientv3.GetResponse) error {
-		if len(read.Kvs) == 0 {
-			return store.ErrNoLease
-		}
-		return nil
-	}, func(events []*clientv3.Event) error {
-		if events[len(events)-1].Type == clientv3.EventTypeDelete {
-			return store.ErrNoLease
-		}
-		return nil
-	})
-}
-
-func (s *Store) watchNotices(ctx context.Context, lease store.LeaseID, report func(store.Eviction)) error {
-	tell := func(kv *mvccpb.KeyValue) {
-		if info, err := schema.DecodeEviction(kv); err == nil && info.Claim.Lease == lease {
-			report(info.Eviction)
-		}
+func requireMarker(marker *mvccpb.KeyValue) error {
+	if marker == nil {
+		return store.ErrNoLease
 	}
-	return s.follow(ctx, watches.Folder(s.keys.Evictions(lease)), func(read *clientv3.GetResponse) error {
-		for _, kv := range read.Kvs {
-			tell(kv)
-		}
-		return nil
-	}, func(events []*clientv3.Event) error {
-		for _, e := range events {
-			tell(e.Kv)
-		}
-		return nil
-	})
+	return nil
 }

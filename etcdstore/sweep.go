@@ -6,6 +6,8 @@ import (
 	"sync"
 	"time"
 
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/mvccpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/coco/coco/etcdstore/internal/conn"
@@ -49,55 +51,66 @@ func (s *sweepSchedule) advance(now time.Time, term uint64) bool {
 	return true
 }
 
-// sweep removes what is overdue, unless another client has lately set out to.
+// sweep deletes the records that are overdue, unless another client has lately set out to do that.
 func (s *Store) sweep(ctx context.Context) error {
-	term, mine, err := s.takeSweepTurn(ctx)
-	if err != nil || !mine {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	w := &sweeper{etcd: s.etcd, ctx: ctx, timeout: time.AfterFunc(sweepTimeout, cancel)}
+	defer w.timeout.Stop()
+	if mine, err := w.takeTurn(); err != nil || !mine {
 		return err
 	}
-	return (&sweeper{store: s, term: term}).run(ctx)
+	for _, folder := range []struct {
+		name  string
+		sweep func([]*mvccpb.KeyValue) error
+	}{
+		{schema.ClientDir, w.sweepLosses}, {schema.EvictionDir, w.sweepEvictions}, {schema.LatchDir, w.sweepLatches}, {schema.RunDir, w.sweepRuns},
+	} {
+		if err := w.sweepFolder(folder.name, folder.sweep); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
-// takeSweepTurn lets one client sweep in each sweepInterval and each raft term. Two that sweep at once
+// takeTurn lets one client sweep in each sweepInterval and each raft term. If two did sweep at once, they
 // would only waste effort.
-func (s *Store) takeSweepTurn(ctx context.Context) (term uint64, mine bool, _ error) {
-	ctx, cancel := context.WithTimeout(ctx, sweepTimeout)
-	defer cancel()
-	key := s.keys.Sweep()
-	read, err := s.etcd.Get(ctx, key)
+func (w *sweeper) takeTurn() (mine bool, _ error) {
+	key := w.etcd.Keys.Sweep()
+	read, err := w.etcd.Get(w.beginRequest(), key)
 	if err != nil {
-		return 0, false, err
+		return false, err
 	}
-	term, free := read.Header.GetRaftTerm(), conn.CreatedAt(key, 0)
-	if len(read.Kvs) > 0 {
-		last, err := schema.DecodeRecord[schema.SweepRecord](read.Kvs[0])
-		if err == nil && last.Term >= term && time.Since(time.UnixMilli(last.AtMS)).Abs() < sweepInterval {
-			return term, false, nil
-		}
-		free = conn.NotModifiedSince(read.Kvs[0])
+	w.term = read.Header.GetRaftTerm()
+	previous := conn.OnlyKey((*pb.RangeResponse)(read))
+	if last, err := schema.DecodeRecord[schema.SweepRecord](previous); err == nil &&
+		last.Term >= w.term && time.Since(time.UnixMilli(last.AtMS)).Abs() < sweepInterval {
+		return false, nil
 	}
-	kept, err := s.etcd.Grant(ctx, sweepInterval)
+	kept, err := w.etcd.Grant(w.beginRequest(), sweepInterval)
 	if err != nil {
-		return 0, false, err
+		return false, err
 	}
-	value := schema.EncodeRecord(&schema.SweepRecord{Term: term, AtMS: time.Now().UnixMilli()})
-	resp, err := s.etcd.Client.Txn(ctx).If(free).Then(clientv3.OpPut(key, value, clientv3.WithLease(kept.ID))).Commit()
+	// The mod revision of an absent key is zero.
+	unchanged := clientv3.Compare(clientv3.ModRevision(key), "=", previous.GetModRevision())
+	value := schema.EncodeRecord(&schema.SweepRecord{Term: w.term, AtMS: time.Now().UnixMilli()})
+	resp, err := w.etcd.Client.Txn(w.beginRequest()).If(unchanged).Then(clientv3.OpPut(key, value, clientv3.WithLease(kept.ID))).Commit()
 	switch {
 	case err != nil:
-		return 0, false, err
+		return false, err
 	case !resp.Succeeded:
-		return term, false, s.etcd.Revoke(ctx, kept.ID)
-	case len(read.Kvs) > 0:
-		return term, true, s.revokeIfEmpty(ctx, clientv3.LeaseID(read.Kvs[0].Lease))
+		return false, w.etcd.Revoke(w.beginRequest(), kept.ID)
+	case previous != nil:
+		return true, w.revokeIfEmpty(previous.Lease)
 	}
-	return term, true, nil
+	return true, nil
 }
 
 // revokeIfEmpty spares a lease that still has keys, as they may be anybody's.
-func (s *Store) revokeIfEmpty(ctx context.Context, id clientv3.LeaseID) error {
-	life, err := s.etcd.TimeToLive(ctx, id, clientv3.WithAttachedKeys())
+func (w *sweeper) revokeIfEmpty(id int64) error {
+	life, err := w.etcd.TimeToLive(w.beginRequest(), clientv3.LeaseID(id), clientv3.WithAttachedKeys())
 	if err != nil || life.GrantedTTL == 0 || len(life.Keys) > 0 {
 		return err
 	}
-	return s.etcd.Revoke(ctx, id)
+	return w.etcd.Revoke(w.beginRequest(), clientv3.LeaseID(id))
 }

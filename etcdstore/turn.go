@@ -34,8 +34,8 @@ func (s *Store) AwaitTurn(ctx context.Context, mine, ahead store.Claim) (first b
 // awaitDelete waits until the key that was created at a revision has gone. It was there at seen.
 func (s *Store) awaitDelete(ctx context.Context, key string, created, seen int64) (err error) {
 	w := s.spares.take(key)
-	if w.Watch == nil {
-		w.Watch = s.streams.Open(watches.Span{Key: key}, true)
+	if w == nil {
+		w = &deleteWatch{Watch: s.streams.Open(watches.Span{Key: key}, true)}
 		w.passed, err = w.AwaitOpen(ctx)
 	}
 	defer func() {
@@ -75,21 +75,18 @@ type deleteWatch struct {
 	*watches.Watch
 	// passed is a revision after which every event is still to be taken.
 	passed int64
+	// expiry closes the watch while it is a spare.
+	expiry *time.Timer
 }
 
 // spareWatches keeps watches for a moment after their use. Clients that take turns at a lock come
 // round in the same order and reuse their keys, so each often waits behind the same key again.
 type spareWatches struct {
 	mu    sync.Mutex
-	byKey map[string]spare
+	byKey map[string]*deleteWatch
 }
 
-type spare struct {
-	deleteWatch
-	expiry *time.Timer
-}
-
-func (s *spareWatches) take(key string) deleteWatch {
+func (s *spareWatches) take(key string) *deleteWatch {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	kept, found := s.byKey[key]
@@ -97,25 +94,22 @@ func (s *spareWatches) take(key string) deleteWatch {
 		delete(s.byKey, key)
 		kept.expiry.Stop()
 	}
-	return kept.deleteWatch
+	return kept
 }
 
-func (s *spareWatches) keep(w deleteWatch) {
-	key := w.Key
+func (s *spareWatches) keep(w *deleteWatch) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if _, found := s.byKey[key]; found {
+	if s.byKey[w.Key] != nil {
 		w.Close()
 		return
 	}
-	if s.byKey == nil {
-		s.byKey = map[string]spare{}
-	}
-	s.byKey[key] = spare{w, time.AfterFunc(spareLife, func() {
-		if old := s.take(key); old.Watch != nil {
+	s.byKey[w.Key] = w
+	w.expiry = time.AfterFunc(spareLife, func() {
+		if old := s.take(w.Key); old != nil {
 			old.Close()
 		}
-	})}
+	})
 }
 
 func (s *spareWatches) closeAll() {
@@ -125,5 +119,5 @@ func (s *spareWatches) closeAll() {
 		kept.expiry.Stop()
 		kept.Close()
 	}
-	s.byKey = nil
+	clear(s.byKey)
 }

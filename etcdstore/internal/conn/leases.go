@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
@@ -47,26 +46,19 @@ func (c *Conn) KeepAlive(ctx context.Context, id clientv3.LeaseID, ttl time.Dura
 	return judgeKeepAlive(resp.TTL, ttl)
 }
 
-// KeepAliveAll is keepAlive for many leases. It returns those that etcd does not know.
-func (c *Conn) KeepAliveAll(ctx context.Context, ids []clientv3.LeaseID, ttl time.Duration) (unknown []clientv3.LeaseID, _ error) {
-	var mu sync.Mutex
+// KeepAliveAll is KeepAlive for many etcd leases. It returns those that etcd does not know.
+func (c *Conn) KeepAliveAll(ctx context.Context, ids []clientv3.LeaseID, ttl time.Duration) (unknown []clientv3.LeaseID, err error) {
 	parts := slices.Collect(slices.Chunk(ids, keepAlivesPerStream))
-	err := EachAtOnce(ctx, len(parts), func(ctx context.Context, i int) error {
-		granted, err := Hedged(ctx, c, func(ctx context.Context) (map[clientv3.LeaseID]int64, error) { return c.sendKeepAlives(ctx, parts[i]) })
-		if err != nil {
-			return err
-		}
-		mu.Lock()
-		defer mu.Unlock()
-		for _, id := range parts[i] {
-			if err := judgeKeepAlive(granted[id], ttl); errors.Is(err, rpctypes.ErrLeaseNotFound) {
-				unknown = append(unknown, id)
-			} else if err != nil {
-				return err
-			}
-		}
-		return nil
+	granted := make([]map[clientv3.LeaseID]int64, len(parts))
+	err = EachAtOnce(ctx, len(parts), func(ctx context.Context, i int) (err error) {
+		granted[i], err = Hedged(ctx, c, func(ctx context.Context) (map[clientv3.LeaseID]int64, error) { return c.sendKeepAlives(ctx, parts[i]) })
+		return err
 	})
+	for i := 0; err == nil && i < len(ids); i++ {
+		if err = judgeKeepAlive(granted[i/keepAlivesPerStream][ids[i]], ttl); errors.Is(err, rpctypes.ErrLeaseNotFound) {
+			unknown, err = append(unknown, ids[i]), nil
+		}
+	}
 	return unknown, err
 }
 

@@ -121,7 +121,7 @@ func (c *Conn) GetAll(ctx context.Context, keys ...string) ([]*mvccpb.KeyValue, 
 			return err
 		}
 		for i, r := range resp.Responses {
-			kvs[from+i] = OnlyKey(r)
+			kvs[from+i] = OnlyKey(r.GetResponseRange())
 		}
 		return nil
 	})
@@ -135,16 +135,14 @@ func (c *Conn) getEach(ctx context.Context, keys []string, kvs []*mvccpb.KeyValu
 		if err != nil {
 			return err
 		}
-		if len(resp.Kvs) > 0 {
-			kvs[i] = resp.Kvs[0]
-		}
+		kvs[i] = OnlyKey((*pb.RangeResponse)(resp))
 	}
 	return nil
 }
 
 // OnlyKey returns what a read of one key found, or nil.
-func OnlyKey(r *pb.ResponseOp) *mvccpb.KeyValue {
-	if kvs := r.GetResponseRange().GetKvs(); len(kvs) > 0 {
+func OnlyKey(r *pb.RangeResponse) *mvccpb.KeyValue {
+	if kvs := r.GetKvs(); len(kvs) > 0 {
 		return kvs[0]
 	}
 	return nil

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"go.etcd.io/etcd/api/v3/mvccpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/coco/coco/etcdstore/internal/conn"
@@ -18,7 +19,7 @@ import (
 // LeaseLeft implements [store.Inspector]. etcd counts in whole seconds.
 func (s *Inspector) LeaseLeft(ctx context.Context, id store.LeaseID) (time.Duration, error) {
 	// A carrier that has gone since its marker was read may have been moved off.
-	for {
+	for range conn.AtOnce.Attempts(ctx) {
 		marker, err := s.etcd.GetAll(ctx, s.keys.Marker(id))
 		if err != nil {
 			return 0, err
@@ -34,6 +35,7 @@ func (s *Inspector) LeaseLeft(ctx context.Context, id store.LeaseID) (time.Durat
 			return time.Duration(max(life.TTL, 0)) * time.Second, nil
 		}
 	}
+	return 0, s.etcd.WrapError(ctx.Err())
 }
 
 // LatchParts implements [store.Inspector].
@@ -114,4 +116,39 @@ func (s *Inspector) Owners(ctx context.Context, leases []store.LeaseID) (map[sto
 		}
 	}
 	return owners, nil
+}
+
+// RemoveStray implements [store.StrayRemover]. It leaves the record's etcd lease alone, as that may
+// be anybody's. The parts of a latch that was overwritten go when that lease expires.
+func (s *Inspector) RemoveStray(ctx context.Context, key string) error {
+	if !strings.HasPrefix(key, string(s.keys)) {
+		return fmt.Errorf("%w: this store's keys begin with %q", store.ErrNoStray, s.keys)
+	}
+	if r, queued := s.keys.ResourceOf(key); queued {
+		return fmt.Errorf("%w: it lies in the queue of %s, from which `cocotop evict --force` removes it", store.ErrNoStray, r)
+	}
+	kvs, err := s.etcd.GetAll(ctx, key)
+	if err != nil {
+		return err
+	}
+	kv := kvs[0]
+	if kv == nil || !isStray(s.keys, kv) {
+		return store.ErrNoStray
+	}
+	resp, err := s.etcd.Client.Txn(ctx).If(conn.NotModifiedSince(kv)).Then(clientv3.OpDelete(key)).Commit()
+	if err == nil && !resp.Succeeded {
+		return fmt.Errorf("%w: it has just changed", store.ErrNoStray)
+	}
+	return s.etcd.WrapError(err)
+}
+
+// isStray reports whether an inspection would call the record a stray, or a run's would fail Once.
+func isStray(l schema.Layout, kv *mvccpb.KeyValue) bool {
+	if l.AddressOf(string(kv.Key)).Folder == schema.RunDir {
+		_, err := schema.DecodeRun(kv)
+		return err != nil
+	}
+	var u store.Update
+	newRecordDecoder(l).put(&u, kv)
+	return len(u.Strays.Put) > 0
 }

@@ -75,19 +75,13 @@ func newRecollection(s *Inspector, revision int64, reset *store.Update, records 
 // oldestHolders puts claims that were read in key order into queue order.
 func oldestHolders(claims []store.Claim) []store.Claim {
 	var holders []*store.Claim
-	for len(claims) > 0 {
-		end := 1
-		for end < len(claims) && claims[end].Resource == claims[0].Resource {
-			end++
-		}
-		queue := claims[:end]
+	for _, queue := range splitRuns(claims, func(a, b store.Claim) bool { return a.Resource == b.Resource }) {
 		slices.SortStableFunc(queue, schema.ByToken)
 		for i := range store.Admitted(queue) {
-			if c := &queue[i]; !c.Unreadable && c.Resource.Kind != store.KindLatch {
+			if c := &queue[i]; !c.Unreadable {
 				holders = append(holders, c)
 			}
 		}
-		claims = claims[end:]
 	}
 	slices.SortFunc(holders, func(a, b *store.Claim) int { return cmp.Compare(a.Token, b.Token) })
 	oldest := make([]store.Claim, min(len(holders), maxRecalledGrants))
@@ -98,23 +92,17 @@ func oldestHolders(claims []store.Claim) []store.Claim {
 }
 
 func (r *recollection) run(ctx context.Context, updates chan<- store.Update) error {
-	send := func(u store.Update) {
-		select {
-		case updates <- u:
-		case <-ctx.Done():
-		}
-	}
 	report := func(losses []*pastLoss) {
 		u := store.Update{Recalling: true}
 		for _, l := range losses {
 			u.Losses.Put = append(u.Losses.Put, l.Loss)
 		}
-		send(u)
+		deliver(ctx, updates, u)
 	}
 	searches, searchCtx := errgroup.WithContext(ctx)
 	searches.Go(func() error {
 		granted, err := r.recallGrants(searchCtx)
-		send(store.Update{Recalling: true, Granted: granted})
+		deliver(ctx, updates, store.Update{Recalling: true, Granted: granted})
 		return err
 	})
 	searches.Go(func() error {
@@ -127,7 +115,7 @@ func (r *recollection) run(ctx context.Context, updates chan<- store.Update) err
 	if err := searches.Wait(); err != nil {
 		return err
 	}
-	send(store.Update{})
+	deliver(ctx, updates, store.Update{})
 	return ctx.Err()
 }
 
@@ -169,4 +157,15 @@ func (r *recollection) recallLosses(ctx context.Context, losses []*pastLoss, rep
 	}
 	report(losses)
 	return r.findLostClaims(ctx, losses, report)
+}
+
+// splitRuns cuts items into runs, between each two neighbours that do not belong together.
+func splitRuns[T any](items []T, together func(a, b T) bool) (runs [][]T) {
+	start := 0
+	for i := range items {
+		if i+1 == len(items) || !together(items[i], items[i+1]) {
+			runs, start = append(runs, items[start:i+1]), i+1
+		}
+	}
+	return runs
 }

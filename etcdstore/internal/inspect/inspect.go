@@ -13,6 +13,7 @@ import (
 	"github.com/coco/coco/etcdstore/internal/conn"
 	"github.com/coco/coco/etcdstore/internal/schema"
 	"github.com/coco/coco/etcdstore/internal/watches"
+	"github.com/coco/coco/internal/retry"
 	"github.com/coco/coco/sdk/store"
 )
 
@@ -227,15 +228,9 @@ func (s *Inspector) sendProbe(ctx context.Context) (probe, error) {
 	return probe{cluster: response.Header.ClusterId, revision: response.Header.Revision, sent: sent}, nil
 }
 
+// keepProbing sends a probe to probes every probeInterval, until one fails or shows another cluster.
 func (s *Inspector) keepProbing(ctx context.Context, last probe, probes chan<- probe) error {
-	ticker := time.NewTicker(probeInterval)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ticker.C:
-		case <-ctx.Done():
-			return ctx.Err()
-		}
+	for retry.Sleep(ctx, time.Until(last.sent.Add(probeInterval))) {
 		next, err := s.sendProbe(ctx)
 		if err != nil {
 			return err
@@ -244,11 +239,16 @@ func (s *Inspector) keepProbing(ctx context.Context, last probe, probes chan<- p
 			return conn.ErrNewHistory
 		}
 		last = next
-		select {
-		case probes <- next:
-		case <-ctx.Done():
-			return ctx.Err()
-		}
+		deliver(ctx, probes, next)
+	}
+	return ctx.Err()
+}
+
+// deliver sends v to the inspection's loop, unless that has ended.
+func deliver[T any](ctx context.Context, to chan<- T, v T) {
+	select {
+	case to <- v:
+	case <-ctx.Done():
 	}
 }
 

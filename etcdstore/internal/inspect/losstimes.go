@@ -52,7 +52,7 @@ func (r *recollection) findEnds(ctx context.Context, losses []*pastLoss) error {
 		if searches = slices.DeleteFunc(searches, func(s *endSearch) bool { return s.low >= s.high }); len(searches) == 0 {
 			return nil
 		}
-		groups := sharingReads(searches)
+		groups := groupSearches(searches)
 		reads := make([]clientv3.Op, len(groups))
 		for i, group := range groups {
 			reads[i] = clientv3.OpGet(group[0].marker, clientv3.WithRange(group[len(group)-1].marker+"\x00"),
@@ -70,17 +70,11 @@ func (r *recollection) findEnds(ctx context.Context, losses []*pastLoss) error {
 	}
 }
 
-// sharingReads groups the searches that next ask about the same revision and about markers that lie close.
-func sharingReads(searches []*endSearch) (groups [][]*endSearch) {
+// groupSearches sorts the searches, and groups those that can share their next read: they ask about the same
+// revision, and about markers that lie close together.
+func groupSearches(searches []*endSearch) [][]*endSearch {
 	slices.SortFunc(searches, func(a, b *endSearch) int { return cmp.Or(cmp.Compare(a.next(), b.next()), a.rank-b.rank) })
-	for len(searches) > 0 {
-		n := 1
-		for n < len(searches) && searches[n].next() == searches[0].next() && searches[n].rank-searches[n-1].rank <= maxMarkerGap {
-			n++
-		}
-		groups, searches = append(groups, searches[:n]), searches[n:]
-	}
-	return groups
+	return splitRuns(searches, func(a, b *endSearch) bool { return a.next() == b.next() && b.rank-a.rank <= maxMarkerGap })
 }
 
 // narrow takes in the markers at the revision that next picked. Compaction hides a marker too, so only

@@ -28,14 +28,12 @@ const (
 // happened between them, so the queues as they were before the first tell about them all.
 type streak []*pastLoss
 
-// streaksOf returns the latest first. The losses are sorted by lastAlive.
+// streaksOf groups losses that are sorted by lastAlive, and returns the latest streak first. It leaves out the
+// losses whose lastAlive is not known.
 func streaksOf(losses []*pastLoss) (streaks []streak) {
-	for end := len(losses); end > 0 && losses[end-1].lastAlive != 0; {
-		start := end - 1
-		for start > 0 && losses[start-1].lastAlive != 0 && losses[start].lastAlive-losses[start-1].lastAlive <= 1 {
-			start--
-		}
-		streaks, end = append(streaks, losses[start:end]), start
+	known := slices.DeleteFunc(slices.Clone(losses), func(l *pastLoss) bool { return l.lastAlive == 0 })
+	for _, run := range slices.Backward(splitRuns(known, func(a, b *pastLoss) bool { return b.lastAlive-a.lastAlive <= 1 })) {
+		streaks = append(streaks, run)
 	}
 	return streaks
 }
@@ -147,8 +145,6 @@ func (s streak) replay(queue []store.Claim, order map[store.LeaseID]int) {
 			c := &queue[i]
 			if gone[i] = true; i < next {
 				load.Remove(c)
-			}
-			if i < next && c.Resource.Kind != store.KindLatch {
 				s[n].Held = append(s[n].Held, *c)
 			} else {
 				s[n].Awaited = append(s[n].Awaited, *c)

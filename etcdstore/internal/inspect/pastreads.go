@@ -34,10 +34,7 @@ func (p *pastReader) readAll(ctx context.Context, reads []clientv3.Op) ([]*clien
 	readers, ctx := errgroup.WithContext(ctx)
 	readers.SetLimit(historyReaders)
 	for from := 0; from < len(reads); {
-		to, size := from, 0
-		for most := p.etcd.MaxOps(); to < len(reads) && to-from < most && size < conn.MaxTxnKeyBytes; to++ {
-			size += len(reads[to].KeyBytes())
-		}
+		to := from + conn.Fit(p.etcd, reads[from:], func(op clientv3.Op) int { return len(op.KeyBytes()) })
 		some, theirs := reads[from:to], answers[from:to]
 		readers.Go(func() error { return p.read(ctx, some, theirs) })
 		from = to
