@@ -41,7 +41,7 @@ type txnQueue struct {
 func (q *txnQueue) needsRead() bool { return q.peek || len(q.puts) > 1 || !q.puts[0].opts.IfEmpty }
 
 func newClaimTxn(pending int) *claimTxn {
-	return &claimTxn{writes: make([]*write, 0, pending), keys: make(map[string]struct{}, pending)}
+	return &claimTxn{writes: make([]*write, 0, pending), keys: make(map[string]struct{}, pending), queues: make(map[string]*txnQueue, pending)}
 }
 
 // add reports false if w must wait for another transaction.
@@ -55,7 +55,9 @@ func (t *claimTxn) add(w *write) bool {
 			return false // Its comparison would not see the put before it.
 		}
 		if q == nil {
-			q = t.addQueue(w.slot.pool)
+			q = &txnQueue{pool: w.slot.pool}
+			t.queues[q.pool.queue] = q
+			t.order = append(t.order, q)
 		}
 		w.position = len(q.puts)
 		q.puts = append(q.puts, w)
@@ -66,16 +68,6 @@ func (t *claimTxn) add(w *write) bool {
 	t.writes = append(t.writes, w)
 	t.size += len(w.key) + len(w.claim.Note) + len(w.claim.Value)
 	return true
-}
-
-func (t *claimTxn) addQueue(p *pool) *txnQueue {
-	if t.queues == nil {
-		t.queues = make(map[string]*txnQueue, cap(t.writes))
-	}
-	q := &txnQueue{pool: p}
-	t.queues[p.queue] = q
-	t.order = append(t.order, q)
-	return q
 }
 
 func (t *claimTxn) build(lease clientv3.LeaseID) (guards []clientv3.Cmp, ops []clientv3.Op) {

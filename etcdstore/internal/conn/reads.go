@@ -102,42 +102,34 @@ func (c *Conn) sendReads(ctx context.Context, all []*read) (answered bool) {
 	return err == nil
 }
 
-// GetAll reads each key, linearizably. An absent key's entry is nil.
+// GetAll reads each key, linearizably. The entry of an absent key is nil. Its error is wrapped.
 func (c *Conn) GetAll(ctx context.Context, keys ...string) ([]*mvccpb.KeyValue, error) {
 	kvs := make([]*mvccpb.KeyValue, len(keys))
 	err := InChunks(ctx, c, keys, func(key string) int { return len(key) }, func(ctx context.Context, from, to int) error {
-		if to-from == 1 {
-			return c.getEach(ctx, keys[from:to], kvs[from:to])
+		if to-from > 1 {
+			gets := make([]clientv3.Op, 0, to-from)
+			for _, key := range keys[from:to] {
+				gets = append(gets, clientv3.OpGet(key))
+			}
+			resp, err := c.Txn(ctx, nil, gets)
+			for i, r := range (*pb.TxnResponse)(resp).GetResponses() {
+				kvs[from+i] = OnlyKey(r.GetResponseRange())
+			}
+			if !OverQuota(err) {
+				return err
+			}
 		}
-		gets := make([]clientv3.Op, 0, to-from)
-		for _, key := range keys[from:to] {
-			gets = append(gets, clientv3.OpGet(key))
-		}
-		resp, err := c.Txn(ctx, nil, gets)
-		if OverQuota(err) {
-			return c.getEach(ctx, keys[from:to], kvs[from:to])
-		}
-		if err != nil {
-			return err
-		}
-		for i, r := range resp.Responses {
-			kvs[from+i] = OnlyKey(r.GetResponseRange())
+		// A single key needs no transaction, and an etcd that is over its quota still answers plain reads.
+		for i := from; i < to; i++ {
+			resp, err := c.Read(ctx, keys[i])
+			if err != nil {
+				return err
+			}
+			kvs[i] = OnlyKey((*pb.RangeResponse)(resp))
 		}
 		return nil
 	})
 	return kvs, c.WrapError(err)
-}
-
-// getEach fills kvs with one plain read for each key.
-func (c *Conn) getEach(ctx context.Context, keys []string, kvs []*mvccpb.KeyValue) error {
-	for i, key := range keys {
-		resp, err := c.Read(ctx, key)
-		if err != nil {
-			return err
-		}
-		kvs[i] = OnlyKey((*pb.RangeResponse)(resp))
-	}
-	return nil
 }
 
 // OnlyKey returns what a read of one key found, or nil.

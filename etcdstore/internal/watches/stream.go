@@ -55,14 +55,17 @@ type stream struct {
 	reached int64
 }
 
-// join puts w on the current stream, or on a new one.
-func (s *Streams) join(w *Watch) {
+// Open asks etcd for a watch from its present revision, and does not wait for the answer. A watch
+// from an earlier revision would wait up to 100 ms for the server's catch-up loop.
+func (s *Streams) Open(keys Span, deletesOnly bool) *Watch {
+	s.etcd.Redial()
+	w := &Watch{Span: keys, deletesOnly: deletesOnly, Ready: make(chan struct{}, 1)}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if old := s.current; old != nil {
 		joined, heard := old.add(w)
 		if joined {
-			return
+			return w
 		}
 		if s.unheard++; heard {
 			s.unheard = 0
@@ -75,6 +78,7 @@ func (s *Streams) join(w *Watch) {
 	s.current = st
 	go st.run(s.dial)
 	go st.keepProbing(probePatience << min(s.unheard, 2))
+	return w
 }
 
 // add also reports whether anything has ever arrived on the stream.

@@ -39,15 +39,6 @@ type Watch struct {
 	err      error
 }
 
-// watch asks etcd for a watch from its present revision, and does not wait for the answer. A watch
-// from an earlier revision would wait up to 100 ms for the server's catch-up loop.
-func (s *Streams) Open(keys Span, deletesOnly bool) *Watch {
-	s.etcd.Redial()
-	w := &Watch{Span: keys, deletesOnly: deletesOnly, Ready: make(chan struct{}, 1)}
-	s.join(w)
-	return w
-}
-
 func (w *Watch) createRequest(namespace string) *pb.WatchRequest {
 	create := &pb.WatchCreateRequest{WatchId: w.id, Key: []byte(namespace + w.Key)}
 	if w.End != "" {
