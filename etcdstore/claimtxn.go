@@ -17,27 +17,31 @@ const maxPeek = 256
 // transaction never has more than conn.DefaultMaxOps operations, and this does not compile if that is too many.
 const _ = uint(schema.TokensPerRevision - conn.DefaultMaxOps)
 
-// claimTxn is the writes of one transaction. It deletes, then puts, then reads the queues that it
-// put a claim in. Every write has a guard, and the guards hold unless something has gone wrong,
-// so they stand together at the top.
+// claimTxn is the writes of one transaction. It deletes, then puts, then reads the queues that it put a claim in.
+//
+// Every write has a guard, because etcd may carry out a request late or twice. A put requires its key to be
+// absent, and a delete requires the key to have the claim's create revision. The guards almost always hold, so
+// they all guard the whole transaction, and [committer.resolveConflicts] deals with one that fails.
 type claimTxn struct {
 	writes []*write
 	keys   map[string]struct{}
-	// queues goes by name, as a write may outlive its pool.
+	// queues is keyed by the queue's prefix and not by its pool, because a write may outlive its pool.
 	queues map[string]*txnQueue
 	// order has the queues in the order of their reads.
 	order []*txnQueue
-	// puts counts those among the writes, and size is the bytes of keys and text so far.
+	// puts counts the puts among the writes, and size is the bytes of their keys, notes and values.
 	puts, size int
 }
 
+// txnQueue is a transaction's puts in one queue.
 type txnQueue struct {
 	pool *pool
 	puts []*write
 	peek bool
 }
 
-// needsRead is false for a lone put into an empty queue, which is first if it is there at all.
+// needsRead is false for a single put that is only for an empty queue, because its claim is first if it is placed
+// at all.
 func (q *txnQueue) needsRead() bool { return q.peek || len(q.puts) > 1 || !q.puts[0].opts.IfEmpty }
 
 func newClaimTxn(pending int) *claimTxn {
@@ -52,7 +56,7 @@ func (t *claimTxn) add(w *write) bool {
 	if !w.isDelete() {
 		q := t.queues[w.slot.pool.queue]
 		if q != nil && w.opts.IfEmpty {
-			return false // Its comparison would not see the put before it.
+			return false // Its test for an empty queue would not see the put before it.
 		}
 		if q == nil {
 			q = &txnQueue{pool: w.slot.pool}
@@ -70,6 +74,7 @@ func (t *claimTxn) add(w *write) bool {
 	return true
 }
 
+// build returns the transaction, with its puts on the given etcd lease.
 func (t *claimTxn) build(lease clientv3.LeaseID) (guards []clientv3.Cmp, ops []clientv3.Op) {
 	guards = make([]clientv3.Cmp, 0, len(t.writes)+1)
 	ops = make([]clientv3.Op, 0, len(t.writes)+len(t.order))

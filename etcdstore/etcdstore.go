@@ -99,7 +99,7 @@ func Fence(h *sdk.Hold) (clientv3.Cmp, error) {
 	return conn.CreatedAt(claim.Key, schema.RevisionOf(claim.Token)), nil
 }
 
-// neverTrue keeps a write out even if its caller ignores Fence's error.
+// neverTrue is a guard that always fails. It keeps a write out even if its caller ignores Fence's error.
 func neverTrue() clientv3.Cmp { return conn.CreatedAt(schema.RootMark, -1) }
 
 // Ping makes a linearizable read under the prefix.

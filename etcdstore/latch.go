@@ -15,7 +15,7 @@ import (
 
 // CreateLatch implements [store.Latches].
 func (s *Store) CreateLatch(ctx context.Context, name string, count int, ttl time.Duration) (store.Latch, error) {
-	// Most callers join, and that needs no lease.
+	// Most callers join a latch that exists, so a read first saves them the grant of an etcd lease.
 	if existing, err := s.ReadLatch(ctx, name); !errors.Is(err, store.ErrNoLatch) {
 		return existing, err
 	}
@@ -31,7 +31,7 @@ func (s *Store) CreateLatch(ctx context.Context, name string, count int, ttl tim
 		return store.Latch{}, err
 	}
 	if kv.Lease != int64(granted.ID) {
-		_ = s.etcd.Revoke(ctx, granted.ID) // It has no keys, and expires by itself otherwise.
+		_ = s.etcd.Revoke(ctx, granted.ID) // Another client created the latch. If this fails, the empty etcd lease expires.
 	}
 	return schema.DecodeLatch(name, kv)
 }

@@ -19,12 +19,13 @@ var errRewritten = errors.New("etcd: a claim was overwritten")
 // ChecksItsWatches implements [store.SelfChecker]: each stream of watches is probed every few seconds.
 func (*Store) ChecksItsWatches() {}
 
-// follow reports the keys once, and then each batch of later events, until the watch or a report fails.
+// follow passes the present keys to state, and then each batch of later events to changes. It returns when the
+// watch or one of the two fails.
 func (s *Store) follow(ctx context.Context, keys watches.Span, state func(*clientv3.GetResponse) error, changes func([]*clientv3.Event) error) error {
 	w := s.streams.Open(keys, false)
 	defer w.Close()
-	// The read does not wait for the watch to open. If it gets to etcd first, and the watch starts
-	// at a later revision, something could fall between them, and it is made again.
+	// To save a round trip, the read does not wait for the watch to open. If the read is at revision 7 and the
+	// watch opens at 9, neither would show the changes in between, so the read is then made again.
 	read, err := s.etcd.ReadWithTimeout(ctx, keys.Key, clientv3.WithRange(keys.End))
 	if err != nil {
 		return err
@@ -65,7 +66,8 @@ func (s *Store) WatchQueue(ctx context.Context, r store.Resource, report func(st
 	})
 }
 
-// changeOf nets out claims that came and went within the events.
+// changeOf turns the events of one queue into a change. A claim that was both placed and removed within them is
+// not listed as joined.
 func changeOf(r store.Resource, events []*clientv3.Event) (store.Change, error) {
 	var left []string
 	var joined []*mvccpb.KeyValue
@@ -125,8 +127,8 @@ func (s *Store) WatchLatch(ctx context.Context, l store.Latch, report func(store
 	})
 }
 
-// WatchEvictions implements [store.Notifier]. It also watches the lease, because an operator can
-// revoke one.
+// WatchEvictions implements [store.Notifier]. It also watches the lease's marker, because an operator can revoke
+// the lease.
 func (s *Store) WatchEvictions(ctx context.Context, lease store.LeaseID, report func(store.Eviction)) error {
 	ctx, fail := context.WithCancelCause(ctx)
 	var marker sync.WaitGroup

@@ -12,7 +12,7 @@ import (
 	"github.com/coco/coco/sdk/store"
 )
 
-// reapPoll is the pause between looks at an etcd lease that is about to expire.
+// reapPoll is the pause between two checks of an etcd lease that is about to expire.
 const reapPoll = 200 * time.Millisecond
 
 // etcd reports the time that a lease has left in whole seconds, rounded toward zero. So 0 may be
@@ -22,12 +22,12 @@ const (
 	lastSecondTTL = 0
 )
 
-// Reap implements [store.Reaper]. etcd ends expired leases at about 1,000 a second, oldest first,
-// but it carries out a client's revoke at once.
+// Reap implements [store.Reaper]. etcd ends expired leases at about 1,000 a second, oldest first, but it carries
+// out a client's revoke at once.
 //
-// The lease lives as long as its marker does, so the marker's carrier is judged first. To revoke that
-// once it has expired is what etcd itself would do. Other carriers are touched only after the marker
-// has been seen to be gone: until then, the owner may have moved its keys and be alive.
+// The lease lives as long as its marker does, so the marker's carrier is checked first. It is revoked only if it
+// has expired, which is what etcd itself would do. Other carriers are touched only after the marker has been seen
+// to be gone, because until then the owner may be alive and have moved its keys.
 func (s *Store) Reap(ctx context.Context, lease store.LeaseID, claims []store.Claim) (time.Duration, error) {
 	marker, err := s.etcd.Read(ctx, s.keys.Marker(lease))
 	if err != nil {
@@ -74,9 +74,9 @@ func (s *Store) Reap(ctx context.Context, lease store.LeaseID, claims []store.Cl
 	return 0, store.ErrNoLease
 }
 
-// revokeAt revokes an etcd lease whose reported time has fallen to ttl. It returns zero if the lease
-// has gone, and otherwise how long to wait. An answer from before the raft term is not believed, as
-// a deposed leader has not heard the renewals that its successor has.
+// revokeAt revokes an etcd lease if its reported time has fallen to ttl. It returns zero if the etcd lease has
+// ended, and otherwise how long to wait. It ignores an answer from a raft term before term, because a deposed
+// leader has not heard the renewals that its successor has.
 func (s *Store) revokeAt(ctx context.Context, id clientv3.LeaseID, ttl int64, term uint64) (time.Duration, error) {
 	life, err := s.etcd.TimeToLive(ctx, id)
 	switch {

@@ -10,8 +10,8 @@ import (
 )
 
 const (
-	// shortestRound is how long keep-alives may go unanswered before they are all given up, and
-	// roundGap how long none is sent after that.
+	// shortestRound is how long keep-alives may go unanswered before they are all given up. After that, none is
+	// sent for roundGap.
 	shortestRound = 2 * time.Second
 	roundGap      = 100 * time.Millisecond
 )
@@ -46,7 +46,8 @@ func (r *rounds) join(ctx context.Context) (context.Context, context.CancelFunc)
 	if gap > 0 {
 		retry.Sleep(ctx, gap)
 	}
-	// With a deadline, the server could end a request just before the context did, for another cause.
+	// This is a timer and not a deadline. gRPC passes a deadline on, and the server could then end the request
+	// just before the context ended, so that the cause would not be errRoundOver.
 	ctx, cancel := context.WithCancelCause(ctx)
 	timer := time.AfterFunc(time.Until(end), func() { cancel(errRoundOver) })
 	return ctx, func() {

@@ -14,8 +14,8 @@ import (
 	"github.com/coco/coco/sdk/store"
 )
 
-// RunDone implements [store.Store]. A record that cannot be read is an error: to take it for a
-// success would skip the job, and to ignore it might repeat one.
+// RunDone implements [store.Store]. A record that cannot be read is an error. To take it for a success might skip
+// a job, and to ignore it might repeat one.
 func (s *Store) RunDone(ctx context.Context, name, run string) (bool, error) {
 	kvs, err := s.etcd.GetAll(ctx, s.keys.Run(name, run))
 	if err != nil || kvs[0] == nil {
@@ -107,8 +107,8 @@ func (r *runLeases) take(ctx context.Context, etcd *conn.Conn, keep time.Duratio
 	return l, l.granted.wait(ctx, etcd)
 }
 
-// reserve takes one record's room on a lease, which the caller must grant if it is new. A run that
-// follows no other closely gets a lease of its own, and so is kept for no longer than was asked.
+// reserve takes room for one record on an etcd lease, which the caller must grant if it is new. A run that does
+// not closely follow another gets an etcd lease of its own, and so is kept no longer than was asked.
 func (r *runLeases) reserve(keep time.Duration) (_ *runLease, isNew bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -129,6 +129,7 @@ func (r *runLeases) reserve(keep time.Duration) (_ *runLease, isNew bool) {
 	return l, true
 }
 
+// retire keeps further records off l.
 func (r *runLeases) retire(l *runLease) {
 	r.mu.Lock()
 	defer r.mu.Unlock()

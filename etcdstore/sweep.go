@@ -19,12 +19,12 @@ import (
 )
 
 // Each election gives every etcd lease its whole ttl again. On a cluster that has one a day, a record
-// that is kept for a day would never go. So live clients sweep: they remove the records that are
-// overdue by the times written in them. This file decides who sweeps and when.
+// that is kept for a day would never go. So live clients sweep: they delete the records that are
+// overdue by the times written in them.
 
 const (
-	// sweepDelay is the least time from a store's first renewal, or from an election, to its sweep. It
-	// spares short-lived clients, and leaves a new leader to the clients that must move their claims.
+	// sweepDelay is the least time from a store's first renewal, or from an election, to its sweep. Short-lived
+	// clients thus never sweep, and a new leader first serves the clients that must move their claims.
 	sweepDelay = 20 * time.Second
 	// sweepInterval is the time between sweeps, by whichever client, while there is no election.
 	sweepInterval = time.Hour
@@ -40,7 +40,8 @@ type sweepSchedule struct {
 	next time.Time
 }
 
-// due reports whether to make an offer now. Times are spread, so that clients do not all do so at once.
+// advance takes in a successful renewal in this raft term. It reports whether to offer to sweep now, and if so
+// schedules the next offer. The times are spread at random, so that clients do not all offer at once.
 func (s *sweepSchedule) advance(now time.Time, term uint64) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -110,7 +111,7 @@ func (w *sweeper) takeTurn() (mine bool, _ error) {
 	return true, nil
 }
 
-// revokeIfEmpty spares a lease that still has keys, as they may be anybody's.
+// revokeIfEmpty revokes an etcd lease unless it still has keys, which may be anybody's.
 func (w *sweeper) revokeIfEmpty(id int64) error {
 	life, err := w.etcd.TimeToLive(w.beginRequest(), clientv3.LeaseID(id), clientv3.WithAttachedKeys())
 	if err != nil || life.GrantedTTL == 0 || len(life.Keys) > 0 {
@@ -120,8 +121,8 @@ func (w *sweeper) revokeIfEmpty(id int64) error {
 }
 
 const (
-	// overdueAfter is how long past its time a record is left to etcd. That time is by its writer's
-	// clock, so this is how far the sweeper's may be ahead without a record going early.
+	// overdueAfter is how long after its end a record is swept. Its end is by its writer's clock, so this is how
+	// far the sweeper's clock may be ahead without a record being deleted early.
 	overdueAfter = time.Hour
 	// A sweep reads sweepPageSize records at a time, with sweepPause between the pages.
 	sweepPageSize = 1000
@@ -132,7 +133,7 @@ const (
 	lookupSampling   = 32
 )
 
-var errSweepOvertaken = errors.New("etcd has had an election, after which another client sweeps")
+var errSweepSuperseded = errors.New("etcd has had an election, after which another client sweeps")
 
 // sweeper is one pass over the records that outlive their writers. It has one request in flight at a time, and
 // never touches a record that it cannot read.
@@ -162,7 +163,7 @@ func (w *sweeper) sweepFolder(folder string, sweep func([]*mvccpb.KeyValue) erro
 			return err
 		}
 		if page.Header.GetRaftTerm() > w.term {
-			return errSweepOvertaken
+			return errSweepSuperseded
 		}
 		if page.More {
 			from = string(page.Kvs[len(page.Kvs)-1].Key) + "\x00"
@@ -272,8 +273,8 @@ func (w *sweeper) sweepRuns(page []*mvccpb.KeyValue) error {
 	return w.deleteRecords(due)
 }
 
-// remove deletes the records that have not changed since they were read, and then the leases that this
-// leaves empty, which would otherwise never expire either.
+// deleteRecords deletes the records that have not changed since they were read. It then revokes the etcd leases
+// that this leaves empty, which would otherwise never expire either.
 func (w *sweeper) deleteRecords(due []*mvccpb.KeyValue) error {
 	slices.SortFunc(due, func(a, b *mvccpb.KeyValue) int { return cmp.Compare(a.Lease, b.Lease) })
 	for len(due) > 0 {

@@ -21,8 +21,10 @@ func (s *Store) AwaitTurn(ctx context.Context, mine, ahead store.Claim) (first b
 	if err := s.awaitDelete(ctx, ahead.Key, schema.RevisionOf(ahead.Token), created); err != nil {
 		return false, err
 	}
-	// A linearizable read would queue behind the next disk sync. One from a member that lags can
-	// only show claims that have since left, or lack this one, and then the SDK reads for itself.
+	// This read is serializable, because a linearizable one would wait for the next disk sync. That is safe on a
+	// member that lags. If it has this claim, it also has every claim that was placed before it, and at worst
+	// shows one that has since been removed. In that case, or if it lacks this claim, the answer is false and the
+	// SDK reads the queue itself.
 	read, err := s.etcd.ReadWithTimeout(ctx, s.keys.Queue(mine.Resource),
 		clientv3.WithPrefix(), clientv3.WithKeysOnly(), clientv3.WithMaxCreateRev(created), clientv3.WithSerializable())
 	if err != nil {
@@ -31,7 +33,8 @@ func (s *Store) AwaitTurn(ctx context.Context, mine, ahead store.Claim) (first b
 	return len(read.Kvs) == 1 && string(read.Kvs[0].Key) == mine.Key && read.Kvs[0].CreateRevision == created, nil
 }
 
-// awaitDelete waits until the key that was created at a revision has gone. It was there at seen.
+// awaitDelete waits until the key that was created at the revision created has been deleted. The key is known to
+// have existed at the revision seen.
 func (s *Store) awaitDelete(ctx context.Context, key string, created, seen int64) (err error) {
 	w := s.spares.take(key)
 	if w == nil {
@@ -49,7 +52,8 @@ func (s *Store) awaitDelete(ctx context.Context, key string, created, seen int64
 		return err
 	}
 
-	// A watch that is older than the key, and whose events nobody has taken, misses nothing.
+	// If the watch has every event since before the key was created, it cannot miss the delete. Otherwise the key
+	// may be gone already, and a read must tell. That read is repeated linearizably if its member is behind.
 	if w.passed >= created {
 		read, err := s.etcd.ReadWithTimeout(ctx, key, clientv3.WithKeysOnly(), clientv3.WithSerializable())
 		if err == nil && read.Header.Revision < max(w.passed, seen) {
@@ -70,10 +74,10 @@ func (s *Store) awaitDelete(ctx context.Context, key string, created, seen int64
 	}
 }
 
-// deleteWatch is a watch for the deletions of one key.
+// deleteWatch is a watch for the deletes of one key.
 type deleteWatch struct {
 	*watches.Watch
-	// passed is a revision after which every event is still to be taken.
+	// passed is a revision after which the watch has, or will get, every event.
 	passed int64
 	// expiry closes the watch while it is a spare.
 	expiry *time.Timer

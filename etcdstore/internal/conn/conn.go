@@ -1,3 +1,8 @@
+// Package conn makes etcdstore's requests to etcd. It sends a slow request to a second member, keeps transactions
+// within the server's limits, and batches reads.
+//
+// Methods return the etcd client's own errors, unless they say that their error is wrapped. A caller passes those
+// through [Conn.WrapError] before it returns them to the SDK.
 package conn
 
 import (
@@ -45,9 +50,11 @@ var AtOnce retry.Policy
 // FirstHedge is how long a call may go unanswered before it is also sent to another member.
 const FirstHedge = 300 * time.Millisecond
 
-// Hedged makes a call that is safe to repeat, and returns the first answer. The client deals
-// calls out to its endpoints in turn, frozen ones included, so without this a sequence of calls
-// could meet the same frozen member on every try.
+// Hedged makes a call that is safe to repeat. While the call goes unanswered it sends it again, at doubling
+// intervals, and it returns the first answer.
+//
+// The etcd client sends calls to its endpoints in turn, frozen ones included. Without hedging, a sequence of three
+// calls to a cluster of three would meet a frozen member on every attempt.
 func Hedged[R any](ctx context.Context, c *Conn, call func(context.Context) (R, error)) (R, error) {
 	return hedgedAfter(ctx, c, FirstHedge, call)
 }
@@ -84,6 +91,7 @@ func (c *Conn) severalEndpoints() bool {
 	return c.Client.ActiveConnection() != nil && len(c.Client.Endpoints()) > 1
 }
 
+// Get is a hedged read.
 func (c *Conn) Get(ctx context.Context, key string, opts ...clientv3.OpOption) (*clientv3.GetResponse, error) {
 	return Hedged(ctx, c, func(ctx context.Context) (*clientv3.GetResponse, error) { return c.Client.Get(ctx, key, opts...) })
 }
@@ -94,7 +102,7 @@ func (c *Conn) ReadHeader(ctx context.Context) (*pb.ResponseHeader, error) {
 	return (*pb.RangeResponse)(resp).GetHeader(), err
 }
 
-// Txn is for a transaction that does no harm if it is carried out twice.
+// Txn is a hedged transaction, so it must do no harm if it is carried out twice.
 func (c *Conn) Txn(ctx context.Context, guards []clientv3.Cmp, then []clientv3.Op, otherwise ...clientv3.Op) (*clientv3.TxnResponse, error) {
 	return Hedged(ctx, c, func(ctx context.Context) (*clientv3.TxnResponse, error) {
 		return c.Client.Txn(ctx).If(guards...).Then(then...).Else(otherwise...).Commit()

@@ -21,14 +21,14 @@ const redialInterval = 200 * time.Millisecond
 // ErrNewHistory says that the cluster has another id, or a lower revision, than was seen before.
 var ErrNewHistory = errors.New("the cluster was replaced or restored from a backup")
 
-// refusals are the errors that trying again does not mend. An expired auth token is not among
-// them: the client gets a new one.
+// refusals are the errors that another attempt would only repeat. An expired auth token is not among them, because
+// the etcd client gets a new one.
 var refusals = []error{
 	rpctypes.ErrPermissionDenied, rpctypes.ErrAuthFailed, rpctypes.ErrUserEmpty, rpctypes.ErrUserNotFound,
 	rpctypes.ErrTooManyOps, rpctypes.ErrRequestTooLarge, rpctypes.ErrLeaseTTLTooLarge, rpctypes.ErrCorrupt,
 }
 
-// WrapError turns an error of the etcd client into one of the store contract, with its cause.
+// WrapError turns an error of the etcd client into one of the store contract, and adds its cause if that is known.
 func (c *Conn) WrapError(err error) error {
 	if err == nil {
 		return nil
@@ -46,15 +46,15 @@ func (c *Conn) WrapError(err error) error {
 	if c.Client.Ctx() != nil && c.Client.Ctx().Err() != nil {
 		return fmt.Errorf("%w: the etcd client is closed: %w", store.ErrRefused, err)
 	}
-	if cause := c.connectionFailure(err); cause != "" {
+	if cause := c.diagnoseConnection(err); cause != "" {
 		return fmt.Errorf("etcd: %w: %s", err, cause)
 	}
 	return fmt.Errorf("etcd: %w", err)
 }
 
-// connectionFailure says why there is no connection, if there is none. The client waits for one,
-// and then reports only that time ran out.
-func (c *Conn) connectionFailure(err error) string {
+// diagnoseConnection asks gRPC why there is no connection, if err is a time-out and there is none. The etcd client
+// waits for a connection, and then reports only that time ran out.
+func (c *Conn) diagnoseConnection(err error) string {
 	link := c.failingConnection()
 	if link == nil || !errors.Is(err, context.DeadlineExceeded) {
 		return ""
@@ -69,7 +69,8 @@ func (c *Conn) connectionFailure(err error) string {
 	return ""
 }
 
-// Redial cuts short gRPC's reconnect back-off, which can outlast an outage and eat the rest of a lease.
+// Redial makes gRPC reconnect now, if it is waiting to. Its back-off can outlast an outage, and use up the rest of
+// a lease.
 func (c *Conn) Redial() {
 	link := c.failingConnection()
 	now, last := time.Now().UnixNano(), c.redialedAt.Load()
@@ -85,4 +86,7 @@ func (c *Conn) failingConnection() *grpc.ClientConn {
 	return nil
 }
 
+// OverQuota reports whether err says that etcd's database is full. Before 3.6, such an etcd refuses every
+// transaction, even one that only reads or deletes. Plain reads and deletes still work, and callers fall back on
+// those so that holds can be kept and released.
 func OverQuota(err error) bool { return errors.Is(err, rpctypes.ErrNoSpace) }

@@ -12,20 +12,21 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 )
 
-// keepAlivesPerStream weighs a stream's cost, which is a password check, against its slowness: a
-// member passes the keep-alives of one stream to the leader one after the other.
+// keepAlivesPerStream is a compromise. Each stream costs etcd a password check, but a member passes the
+// keep-alives of one stream to the leader one after the other.
 const keepAlivesPerStream = 128
 
-// ProxyHint names the one known reason why etcd would take writes and no keep-alives.
+// ProxyHint names the one known reason why etcd would accept writes and no keep-alives.
 const ProxyHint = "etcd's gRPC proxy cannot pass renewals on for a user with a password, so connect to the members themselves"
 
+// ErrNotRenewed says that a keep-alive was answered with less than the whole ttl.
 var ErrNotRenewed = errors.New("the keep-alive was answered, but the lease was not renewed")
 
 func wholeSeconds(d time.Duration) int64 { return int64((d + time.Second - 1) / time.Second) }
 
-// judgeKeepAlive trusts only what a reply grants. etcd's gRPC proxy answers a keep-alive that it
-// could not pass on with the time that the lease has left, and with no error.
-func judgeKeepAlive(granted int64, ttl time.Duration) error {
+// checkGrantedTTL returns nil only if the reply to a keep-alive grants the whole ttl. When etcd's gRPC proxy
+// cannot pass a keep-alive on, it answers with the time that the etcd lease has left, and with no error.
+func checkGrantedTTL(granted int64, ttl time.Duration) error {
 	switch {
 	case granted <= 0:
 		return rpctypes.ErrLeaseNotFound
@@ -43,7 +44,7 @@ func (c *Conn) KeepAlive(ctx context.Context, id clientv3.LeaseID, ttl time.Dura
 	if err != nil {
 		return err
 	}
-	return judgeKeepAlive(resp.TTL, ttl)
+	return checkGrantedTTL(resp.TTL, ttl)
 }
 
 // KeepAliveAll is KeepAlive for many etcd leases. It returns those that etcd does not know.
@@ -55,14 +56,15 @@ func (c *Conn) KeepAliveAll(ctx context.Context, ids []clientv3.LeaseID, ttl tim
 		return err
 	})
 	for i := 0; err == nil && i < len(ids); i++ {
-		if err = judgeKeepAlive(granted[i/keepAlivesPerStream][ids[i]], ttl); errors.Is(err, rpctypes.ErrLeaseNotFound) {
+		if err = checkGrantedTTL(granted[i/keepAlivesPerStream][ids[i]], ttl); errors.Is(err, rpctypes.ErrLeaseNotFound) {
 			unknown, err = append(unknown, ids[i]), nil
 		}
 	}
 	return unknown, err
 }
 
-// sendKeepAlives returns the seconds that each lease was given. The etcd client would open a stream for each.
+// sendKeepAlives returns the seconds that each etcd lease was given. It uses one stream for all of them, where the
+// etcd client would open one for each.
 func (c *Conn) sendKeepAlives(ctx context.Context, ids []clientv3.LeaseID) (map[clientv3.LeaseID]int64, error) {
 	granted := make(map[clientv3.LeaseID]int64, len(ids))
 	link := c.Client.ActiveConnection()
@@ -98,7 +100,7 @@ func (c *Conn) sendKeepAlives(ctx context.Context, ids []clientv3.LeaseID) (map[
 	return granted, nil
 }
 
-// Grant starts an etcd lease of at least ttl.
+// Grant starts an etcd lease of at least ttl. Its error is wrapped.
 func (c *Conn) Grant(ctx context.Context, ttl time.Duration) (*clientv3.LeaseGrantResponse, error) {
 	resp, err := Hedged(ctx, c, func(ctx context.Context) (*clientv3.LeaseGrantResponse, error) {
 		return c.Client.Grant(ctx, wholeSeconds(ttl))
@@ -106,7 +108,7 @@ func (c *Conn) Grant(ctx context.Context, ttl time.Duration) (*clientv3.LeaseGra
 	return resp, c.WrapError(err)
 }
 
-// Revoke takes a lease that has already ended for a success.
+// Revoke ends etcd leases. It is no error if one has ended already. Its error is wrapped.
 func (c *Conn) Revoke(ctx context.Context, leases ...clientv3.LeaseID) error {
 	return c.WrapError(EachAtOnce(ctx, len(leases), func(ctx context.Context, i int) error {
 		_, err := Hedged(ctx, c, func(ctx context.Context) (*clientv3.LeaseRevokeResponse, error) {
@@ -119,6 +121,7 @@ func (c *Conn) Revoke(ctx context.Context, leases ...clientv3.LeaseID) error {
 	}))
 }
 
+// TimeToLive is a hedged request for the time that an etcd lease has left.
 func (c *Conn) TimeToLive(ctx context.Context, id clientv3.LeaseID, opts ...clientv3.LeaseOption) (*clientv3.LeaseTimeToLiveResponse, error) {
 	return Hedged(ctx, c, func(ctx context.Context) (*clientv3.LeaseTimeToLiveResponse, error) {
 		return c.Client.TimeToLive(ctx, id, opts...)

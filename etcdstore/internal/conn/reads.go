@@ -16,11 +16,12 @@ import (
 const (
 	// maxLoneReads is how many reads may be in flight by themselves. Further ones share transactions.
 	maxLoneReads = 16
-	// readTimeout bounds a read whose caller sets no deadline, as a watch's does not.
+	// readTimeout bounds a shared read, and the read of a caller that has no deadline.
 	readTimeout = 5 * time.Second
 )
 
-// errReadAlone says that etcd refused a transaction of reads, perhaps because of only one of them.
+// errReadAlone tells a reader to repeat its read by itself. etcd refused the transaction that it was in, perhaps
+// because of another read.
 var errReadAlone = errors.New("read it alone")
 
 // Read is one range that waits for a transaction.
@@ -33,7 +34,8 @@ type read struct {
 	err  error
 }
 
-// Read is get for a range at the present revision, of which many may be asked for at once.
+// Read is Get for a range at the present revision. When many are in flight, as when thousands of watches reopen at
+// once, further ones share transactions.
 func (c *Conn) Read(ctx context.Context, key string, opts ...clientv3.OpOption) (*clientv3.GetResponse, error) {
 	if c.loneReads.Add(1) <= maxLoneReads {
 		defer c.loneReads.Add(-1)
@@ -53,7 +55,7 @@ func (c *Conn) Read(ctx context.Context, key string, opts ...clientv3.OpOption) 
 	return r.resp, r.err
 }
 
-// ReadWithTimeout is read with a time-out, and with its error explained.
+// ReadWithTimeout is Read for a caller whose context has no deadline. Its error is wrapped.
 func (c *Conn) ReadWithTimeout(ctx context.Context, key string, opts ...clientv3.OpOption) (*clientv3.GetResponse, error) {
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
@@ -72,7 +74,7 @@ func (c *Conn) sendReads(ctx context.Context, all []*read) (answered bool) {
 	if len(wanted) == 0 {
 		return false
 	}
-	// The transaction ends when its last reader has left, so that it does not outlive them all.
+	// The transaction is cancelled once all its readers have given up.
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
 	var left atomic.Int64

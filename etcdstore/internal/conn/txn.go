@@ -13,10 +13,12 @@ import (
 )
 
 const (
-	// DefaultMaxOps is etcd's default for --max-txn-ops, and minOps what the store cannot do without.
+	// DefaultMaxOps is etcd's default for --max-txn-ops.
 	DefaultMaxOps = 128
-	MinOps        = 4
-	// MaxTxnKeyBytes keeps a request well under etcd's 1.5 MiB, though a key appears in it four times.
+	// MinOps is the lowest such limit that the store can work with.
+	MinOps = 4
+	// MaxTxnKeyBytes keeps a request well under etcd's limit of 1.5 MiB, even if each key appears in it four
+	// times.
 	MaxTxnKeyBytes = 256 << 10
 	// TxnPace is about how long etcd works on a full transaction.
 	TxnPace = time.Millisecond
@@ -24,8 +26,8 @@ const (
 	fanOut = 16
 )
 
-// CreatedAt is true while key is the one that was created at revision; 0 means absent. It
-// avoids clientv3.Compare, whose deep copy shows in the profile of every acquisition.
+// CreatedAt is a guard that holds while key is the one that was created at revision. A revision of 0 means that
+// the key is absent. It avoids clientv3.Compare, whose deep copy shows in the profile of every acquisition.
 func CreatedAt(key string, revision int64) clientv3.Cmp {
 	guard := clientv3.CreateRevision(key)
 	guard.GetCompare().TargetUnion = &pb.Compare_CreateRevision{CreateRevision: revision}
@@ -35,8 +37,8 @@ func CreatedAt(key string, revision int64) clientv3.Cmp {
 // MaxOps is the most operations that a transaction should have. It starts at DefaultMaxOps and only falls.
 func (c *Conn) MaxOps() int { return int(c.maxOps.Load()) }
 
-// ShrinkAfter reports whether err refused a transaction of this many operations for its size,
-// and if so makes later ones smaller.
+// ShrinkAfter lowers MaxOps if err refused a transaction of this many operations for having too many. It reports
+// whether the caller should try again with a smaller one.
 func (c *Conn) ShrinkAfter(err error, ops int) bool {
 	if !errors.Is(err, rpctypes.ErrTooManyOps) || ops <= MinOps {
 		return false
@@ -91,7 +93,7 @@ func InChunks[T any](ctx context.Context, c *Conn, items []T, keySize func(T) in
 	})
 }
 
-// NotModifiedSince is true while a key is as it was read.
+// NotModifiedSince is a guard that holds while a key is as it was read.
 func NotModifiedSince(read *mvccpb.KeyValue) clientv3.Cmp {
 	return clientv3.Compare(clientv3.ModRevision(string(read.Key)), "=", read.ModRevision)
 }

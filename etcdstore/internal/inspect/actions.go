@@ -18,7 +18,7 @@ import (
 
 // LeaseLeft implements [store.Inspector]. etcd counts in whole seconds.
 func (s *Inspector) LeaseLeft(ctx context.Context, id store.LeaseID) (time.Duration, error) {
-	// A carrier that has gone since its marker was read may have been moved off.
+	// If the marker's carrier has ended, a move may have revoked it after the read, so the marker is read again.
 	for range conn.AtOnce.Attempts(ctx) {
 		marker, err := s.etcd.GetAll(ctx, s.keys.Marker(id))
 		if err != nil {
@@ -41,7 +41,7 @@ func (s *Inspector) LeaseLeft(ctx context.Context, id store.LeaseID) (time.Durat
 // LatchParts implements [store.Inspector].
 func (s *Inspector) LatchParts(ctx context.Context, l store.Latch, limit int) ([]string, error) {
 	if limit < 1 {
-		return nil, nil // etcd takes a limit of zero for none.
+		return nil, nil // To etcd, a limit of zero means no limit.
 	}
 	folder := s.keys.Parts(l.ID)
 	response, err := s.etcd.Get(ctx, folder, clientv3.WithPrefix(), clientv3.WithKeysOnly(), clientv3.WithLimit(int64(limit)))
@@ -69,7 +69,7 @@ func (s *Inspector) Evict(ctx context.Context, c store.Claim, reason string, for
 	if force {
 		ops = append(ops, clientv3.OpDelete(c.Key))
 	}
-	var keeper clientv3.LeaseID
+	var recordLease clientv3.LeaseID
 	if !c.Unreadable {
 		owners, err := s.Owners(ctx, []store.LeaseID{c.Lease})
 		if err != nil {
@@ -79,22 +79,23 @@ func (s *Inspector) Evict(ctx context.Context, c store.Claim, reason string, for
 		if err != nil {
 			return err
 		}
-		keeper = grant.ID
+		recordLease = grant.ID
 		ops = append(ops, clientv3.OpPut(s.keys.Eviction(c.Ref()), schema.EncodeRecord(&schema.EvictionRecord{
 			Lease: c.Lease, Claim: c.ID, Kind: c.Resource.Kind, Name: c.Resource.Name, Token: c.Token,
 			Owner: owners[c.Lease], Reason: reason, Forced: force, AtMS: time.Now().UnixMilli(),
-		}), clientv3.WithLease(keeper)))
+		}), clientv3.WithLease(recordLease)))
 	}
 
-	// A key is created once in a revision, so this tells the claim from later ones in its slot.
+	// A key is created at most once in a revision, so this guard tells the claim from later ones under the same
+	// key.
 	response, err := s.etcd.Client.Txn(ctx).If(conn.CreatedAt(c.Key, schema.RevisionOf(c.Token))).Then(ops...).Commit()
 	if err == nil && response.Succeeded {
 		return nil
 	}
 	err = cmp.Or(s.etcd.WrapError(err), store.ErrNoClaim)
 	// After any other error the notice may have been written, and must stay.
-	if keeper != clientv3.NoLease && (errors.Is(err, store.ErrNoClaim) || errors.Is(err, store.ErrRefused)) {
-		_ = s.etcd.Revoke(ctx, keeper) // If this fails, an empty lease expires in a day.
+	if recordLease != clientv3.NoLease && (errors.Is(err, store.ErrNoClaim) || errors.Is(err, store.ErrRefused)) {
+		_ = s.etcd.Revoke(ctx, recordLease) // If this fails, an empty lease expires in a day.
 	}
 	return err
 }
@@ -118,8 +119,7 @@ func (s *Inspector) Owners(ctx context.Context, leases []store.LeaseID) (map[sto
 	return owners, nil
 }
 
-// RemoveStray implements [store.StrayRemover]. It leaves the record's etcd lease alone, as that may
-// be anybody's. The parts of a latch that was overwritten go when that lease expires.
+// RemoveStray implements [store.StrayRemover]. It deletes the key only if that is still as it was read.
 func (s *Inspector) RemoveStray(ctx context.Context, key string) error {
 	if !strings.HasPrefix(key, string(s.keys)) {
 		return fmt.Errorf("%w: this store's keys begin with %q", store.ErrNoStray, s.keys)
@@ -142,7 +142,7 @@ func (s *Inspector) RemoveStray(ctx context.Context, key string) error {
 	return s.etcd.WrapError(err)
 }
 
-// isStray reports whether an inspection would call the record a stray, or a run's would fail Once.
+// isStray reports whether an inspection would report the record as a stray, or it is a run that cannot be read.
 func isStray(l schema.Layout, kv *mvccpb.KeyValue) bool {
 	if l.AddressOf(string(kv.Key)).Folder == schema.RunDir {
 		_, err := schema.DecodeRun(kv)

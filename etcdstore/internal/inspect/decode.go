@@ -21,11 +21,11 @@ type recordDecoder struct {
 	touched map[store.LeaseID]bool
 }
 
-// clientEntry is the record that outlives a lost lease.
+// clientEntry is a client record, which outlives a lost lease.
 type clientEntry struct {
-	info    store.LeaseInfo
-	created int64
-	keeper  store.LeaseID
+	info        store.LeaseInfo
+	created     int64
+	recordLease store.LeaseID
 	// lostBy is zero until a sweep has found the lease lost.
 	lostBy time.Time
 }
@@ -79,7 +79,8 @@ func (d *recordDecoder) put(u *store.Update, kv *mvccpb.KeyValue) {
 	}
 }
 
-// putLease counts a record that it cannot read as present: the lease is no less live or lost.
+// putLease takes in a marker or a client record. One that cannot be read still counts, because it is the presence
+// of the keys that says whether the lease is live or lost.
 func (d *recordDecoder) putLease(a schema.Address, kv *mvccpb.KeyValue) error {
 	id := a.Claim.Lease
 	info := store.LeaseInfo{ID: id}
@@ -92,7 +93,7 @@ func (d *recordDecoder) putLease(a schema.Address, kv *mvccpb.KeyValue) error {
 		d.markers[id] = info
 		return err
 	}
-	client := clientEntry{info: info, created: kv.CreateRevision, keeper: store.LeaseID(kv.Lease)}
+	client := clientEntry{info: info, created: kv.CreateRevision, recordLease: store.LeaseID(kv.Lease)}
 	if err == nil && r.LostByMS != 0 {
 		client.lostBy = time.UnixMilli(r.LostByMS)
 	}
@@ -127,7 +128,8 @@ func (d *recordDecoder) touch(id store.LeaseID) {
 	}
 }
 
-// finish judges leases, which takes both their records: a loss is a client without a marker.
+// finish adds the leases and losses that have changed. That has to wait for the end of a revision, because it
+// takes both of a lease's keys: a loss is a client record without a marker.
 func (d *recordDecoder) finish(u *store.Update, now time.Time) {
 	for id, wasLive := range d.touched {
 		if info, live := d.markers[id]; live {
@@ -156,7 +158,7 @@ func (d *recordDecoder) lost(id store.LeaseID) bool {
 	return remembered && !live
 }
 
-// stillLost drops the losses that were forgotten while their past was being looked up.
+// stillLost drops the losses whose client records were deleted while the history was being searched.
 func (d *recordDecoder) stillLost(losses []store.Loss) []store.Loss {
 	return slices.DeleteFunc(losses, func(l store.Loss) bool { return !d.lost(l.ID) })
 }

@@ -58,8 +58,8 @@ func unchecked(check string, err error) store.Finding {
 	}
 }
 
-// checkWriting writes nothing: etcd checks the permissions of both branches of a transaction.
-// The key is the root itself, which holds no record.
+// checkWriting tests the permission to write without writing. etcd checks the permissions of both branches of a
+// transaction, so a delete in the branch that is never taken is enough.
 func (s *Inspector) checkWriting(ctx context.Context) store.Finding {
 	root := string(s.keys)
 	never := clientv3.Compare(clientv3.Version(root), "<", 0)
@@ -76,7 +76,8 @@ func (s *Inspector) checkWriting(ctx context.Context) store.Finding {
 	return unchecked("permissions", err)
 }
 
-// checkRenewals writes nothing: it renews a lease that does not exist, which a member says at once.
+// checkRenewals sends a keep-alive for an etcd lease that does not exist. That changes nothing, and a healthy
+// member answers it at once.
 func (s *Inspector) checkRenewals(ctx context.Context) store.Finding {
 	ctx, cancel := context.WithTimeout(ctx, memberTimeout)
 	defer cancel()
@@ -114,8 +115,8 @@ func (s *Inspector) checkAlarms(ctx context.Context) store.Finding {
 	}
 }
 
-// checkCompaction asks for two old revisions. Compaction that has stopped leaves the first
-// compacted and the second not.
+// checkCompaction reads at revision 1 and at the one longHistory ago. If only the second can be read, etcd was
+// compacted once but no longer is.
 func (s *Inspector) checkCompaction(ctx context.Context, revision int64) store.Finding {
 	var kept [2]bool
 	for i, old := range []int64{1, max(revision-longHistory, 1)} {
@@ -125,10 +126,10 @@ func (s *Inspector) checkCompaction(ctx context.Context, revision int64) store.F
 		}
 		kept[i] = err == nil
 	}
-	return judgeCompaction(revision, kept[0], kept[1])
+	return compactionFinding(revision, kept[0], kept[1])
 }
 
-func judgeCompaction(revision int64, firstKept, distantKept bool) store.Finding {
+func compactionFinding(revision int64, firstKept, distantKept bool) store.Finding {
 	f := store.Finding{Check: "compaction", Severity: store.Advice, Remedy: compactRemedy}
 	switch {
 	case firstKept:
@@ -160,10 +161,10 @@ func (s *Inspector) checkMember(ctx context.Context, endpoint string) []store.Fi
 			Remedy: "check that member and its network, or take it out of --endpoints",
 		}}
 	}
-	return []store.Finding{judgeVersion(endpoint, member.Version), judgeQuota(endpoint, member.DbSize, member.DbSizeQuota)}
+	return []store.Finding{versionFinding(endpoint, member.Version), quotaFinding(endpoint, member.DbSize, member.DbSizeQuota)}
 }
 
-func judgeVersion(endpoint, version string) store.Finding {
+func versionFinding(endpoint, version string) store.Finding {
 	f := store.Finding{Check: "version", Summary: endpoint + " runs etcd " + version}
 	var major, minor, patch int
 	if _, err := fmt.Sscanf(version, "%d.%d.%d", &major, &minor, &patch); err != nil {
@@ -175,7 +176,7 @@ func judgeVersion(endpoint, version string) store.Finding {
 	return f
 }
 
-func judgeQuota(endpoint string, size, quota int64) store.Finding {
+func quotaFinding(endpoint string, size, quota int64) store.Finding {
 	const mib = 1 << 20
 	whose := "its"
 	switch {

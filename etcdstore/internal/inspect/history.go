@@ -23,9 +23,9 @@ const (
 	firstLosses = 32
 )
 
-// recollection searches etcd's history, as far as it is not compacted, for what happened
+// pastSearch searches etcd's history, as far as it is not compacted, for what happened
 // before an inspection began.
-type recollection struct {
+type pastSearch struct {
 	*Inspector
 	past   pastReader
 	oldest []store.Claim
@@ -46,34 +46,36 @@ type pastLoss struct {
 	dated bool
 }
 
+// dateBy records that the lease had been lost by the time latest.
 func (l *pastLoss) dateBy(latest time.Time) {
 	if l.dated = true; latest.Before(l.NotAfter) {
 		l.NotAfter = latest
 	}
 }
 
-func newRecollection(s *Inspector, revision int64, reset *store.Update, records *recordDecoder) *recollection {
-	r := &recollection{
+func newPastSearch(s *Inspector, revision int64, reset *store.Update, records *recordDecoder) *pastSearch {
+	p := &pastSearch{
 		Inspector: s, past: pastReader{Inspector: s, present: revision},
-		oldest: oldestHolders(reset.Claims.Put), claims: len(reset.Claims.Put),
+		oldest: sortAndFindOldestHolders(reset.Claims.Put), claims: len(reset.Claims.Put),
 	}
 	for _, loss := range reset.Losses.Put {
 		past := &pastLoss{Loss: loss, client: records.clients[loss.ID]}
 		if past.NotBefore = loss.Started; !past.client.lostBy.IsZero() {
 			past.dateBy(past.client.lostBy)
 		}
-		r.losses = append(r.losses, past)
+		p.losses = append(p.losses, past)
 	}
-	slices.SortFunc(r.losses, func(a, b *pastLoss) int { return cmp.Compare(a.client.created, b.client.created) })
+	slices.SortFunc(p.losses, func(a, b *pastLoss) int { return cmp.Compare(a.client.created, b.client.created) })
 	for id := range records.clients {
-		r.markers = append(r.markers, s.keys.Marker(id))
+		p.markers = append(p.markers, s.keys.Marker(id))
 	}
-	slices.Sort(r.markers)
-	return r
+	slices.Sort(p.markers)
+	return p
 }
 
-// oldestHolders puts claims that were read in key order into queue order.
-func oldestHolders(claims []store.Claim) []store.Claim {
+// sortAndFindOldestHolders sorts each queue among claims, which were read in key order, by token. It returns the
+// holders with the lowest tokens.
+func sortAndFindOldestHolders(claims []store.Claim) []store.Claim {
 	var holders []*store.Claim
 	for _, queue := range splitRuns(claims, func(a, b store.Claim) bool { return a.Resource == b.Resource }) {
 		slices.SortStableFunc(queue, schema.ByToken)
@@ -91,7 +93,8 @@ func oldestHolders(claims []store.Claim) []store.Claim {
 	return oldest
 }
 
-func (r *recollection) run(ctx context.Context, updates chan<- store.Update) error {
+// run sends what it finds to updates, and ends with an update that is not Recalling.
+func (p *pastSearch) run(ctx context.Context, updates chan<- store.Update) error {
 	report := func(losses []*pastLoss) {
 		u := store.Update{Recalling: true}
 		for _, l := range losses {
@@ -101,16 +104,16 @@ func (r *recollection) run(ctx context.Context, updates chan<- store.Update) err
 	}
 	searches, searchCtx := errgroup.WithContext(ctx)
 	searches.Go(func() error {
-		granted, err := r.recallGrants(searchCtx)
+		granted, err := p.recallGrants(searchCtx)
 		deliver(ctx, updates, store.Update{Recalling: true, Granted: granted})
 		return err
 	})
 	searches.Go(func() error {
-		older := max(len(r.losses)-firstLosses, 0)
-		if err := r.recallLosses(searchCtx, r.losses[older:], report); err != nil {
+		older := max(len(p.losses)-firstLosses, 0)
+		if err := p.recallLosses(searchCtx, p.losses[older:], report); err != nil {
 			return err
 		}
-		return r.recallLosses(searchCtx, r.losses[:older], report)
+		return p.recallLosses(searchCtx, p.losses[:older], report)
 	})
 	if err := searches.Wait(); err != nil {
 		return err
@@ -119,20 +122,20 @@ func (r *recollection) run(ctx context.Context, updates chan<- store.Update) err
 	return ctx.Err()
 }
 
-// recallGrants finds the holders that never had to wait. etcd keeps no times, so it cannot
-// say when the others were admitted.
-func (r *recollection) recallGrants(ctx context.Context) ([]store.Granted, error) {
-	reads := make([]clientv3.Op, len(r.oldest))
-	for i, c := range r.oldest {
-		reads[i] = clientv3.OpGet(r.keys.Queue(c.Resource),
+// recallGrants finds the holders that were admitted as soon as they were placed, and so have held since they
+// asked. It cannot say when the others were admitted, because etcd's history has no times.
+func (p *pastSearch) recallGrants(ctx context.Context) ([]store.Granted, error) {
+	reads := make([]clientv3.Op, len(p.oldest))
+	for i, c := range p.oldest {
+		reads[i] = clientv3.OpGet(p.keys.Queue(c.Resource),
 			clientv3.WithPrefix(), clientv3.WithRev(schema.RevisionOf(c.Token)), clientv3.WithLimit(maxRecalledQueue))
 	}
-	answers, err := r.past.readAll(ctx, reads)
+	answers, err := p.past.readAll(ctx, reads)
 	if err != nil {
 		return nil, err
 	}
 	var granted []store.Granted
-	for i, c := range r.oldest {
+	for i, c := range p.oldest {
 		if then := answers[i]; then != nil && !then.More {
 			queue := schema.DecodeQueue(c.Resource, then.Kvs, schema.RevisionOf(c.Token)).Claims
 			if slices.ContainsFunc(queue[:store.Admitted(queue)], func(h store.Claim) bool { return h.Key == c.Key }) {
@@ -144,19 +147,19 @@ func (r *recollection) recallGrants(ctx context.Context) ([]store.Granted, error
 }
 
 // recallLosses reports the losses once with their times, and again with their claims.
-func (r *recollection) recallLosses(ctx context.Context, losses []*pastLoss, report func([]*pastLoss)) error {
+func (p *pastSearch) recallLosses(ctx context.Context, losses []*pastLoss, report func([]*pastLoss)) error {
 	if len(losses) == 0 {
 		return nil
 	}
-	if err := r.findEnds(ctx, losses); err != nil {
+	if err := p.findEnds(ctx, losses); err != nil {
 		return err
 	}
 	slices.SortStableFunc(losses, func(a, b *pastLoss) int { return cmp.Compare(a.lastAlive, b.lastAlive) })
-	if err := r.dateLosses(ctx, losses); err != nil {
+	if err := p.dateLosses(ctx, losses); err != nil {
 		return err
 	}
 	report(losses)
-	return r.findLostClaims(ctx, losses, report)
+	return p.findLostClaims(ctx, losses, report)
 }
 
 // splitRuns cuts items into runs, between each two neighbours that do not belong together.

@@ -1,3 +1,6 @@
+// Package inspect is the operators' side of etcdstore. It follows the whole store, searches etcd's history for
+// what happened before that, checks the cluster's health, and evicts claims. Acquiring and renewing do not depend
+// on it.
 package inspect
 
 import (
@@ -70,12 +73,13 @@ type inspection struct {
 	first, seen int64
 	// askedAt is what seen was when the watch was last asked for its progress.
 	askedAt int64
-	// unmet is the oldest probe that the watch has yet to catch up with.
-	unmet     probe
+	// awaited is the oldest probe that the watch has yet to catch up with.
+	awaited   probe
 	recalling bool
 }
 
-// probe says that the cluster had got no further than revision when the probe was sent.
+// probe is one reading of the cluster's revision. Once the watch has passed that revision, the picture has every
+// change that was made before the probe was sent.
 type probe struct {
 	cluster  uint64
 	revision int64
@@ -83,7 +87,7 @@ type probe struct {
 }
 
 func (in *inspection) run(ctx context.Context, helpers *sync.WaitGroup, fail func(error)) error {
-	// A watch would wait for a connection for ever, and a read says why there is none.
+	// A watch would wait for a connection for ever, so a read comes first, whose error says why there is none.
 	in.etcd.Redial()
 	if _, err := in.sendProbe(ctx); err != nil {
 		return err
@@ -101,7 +105,7 @@ func (in *inspection) run(ctx context.Context, helpers *sync.WaitGroup, fail fun
 	if err != nil {
 		return err
 	}
-	past := newRecollection(in.Inspector, start.revision, &reset, in.records)
+	past := newPastSearch(in.Inspector, start.revision, &reset, in.records)
 	in.first, in.seen, in.recalling = start.revision, start.revision, true
 	in.send(reset)
 
@@ -121,15 +125,15 @@ func (in *inspection) run(ctx context.Context, helpers *sync.WaitGroup, fail fun
 			}
 			in.seen = max(in.seen, progress)
 		case p := <-probes:
-			if in.unmet.sent.IsZero() {
-				in.unmet = p
+			if in.awaited.sent.IsZero() {
+				in.awaited = p
 			} else if in.seen == in.askedAt {
 				if err := in.skipQuietRevisions(ctx); err != nil {
 					return err
 				}
 			}
-			// Other users' writes move the revision too, and the watch does not hear of those.
-			if in.seen < in.unmet.revision {
+			// Writes outside the prefix raise the revision too, and the watch gets no events for those.
+			if in.seen < in.awaited.revision {
 				in.askedAt = in.seen
 				w.AskForProgress()
 			}
@@ -140,15 +144,16 @@ func (in *inspection) run(ctx context.Context, helpers *sync.WaitGroup, fail fun
 		case <-ctx.Done():
 			return ctx.Err()
 		}
-		if !in.unmet.sent.IsZero() && in.seen >= in.unmet.revision {
-			in.send(store.Update{AsOf: in.unmet.sent})
-			in.unmet = probe{}
+		if !in.awaited.sent.IsZero() && in.seen >= in.awaited.revision {
+			in.send(store.Update{AsOf: in.awaited.sent})
+			in.awaited = probe{}
 		}
 	}
 }
 
-// skipQuietRevisions stands in for a word of progress, which etcd's gRPC proxy never gives. If no
-// key under the prefix has been written since seen, and there are as many as then, none has gone either.
+// skipQuietRevisions advances seen when etcd does not answer requests for progress, as its gRPC proxy never does.
+// If no key under the prefix has been written since seen, and there are as many keys as there were then, none has
+// been deleted either, so the watch has missed nothing.
 func (in *inspection) skipQuietRevisions(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
@@ -196,7 +201,8 @@ func (in *inspection) readAll(ctx context.Context, at probe) (store.Update, erro
 	return u, nil
 }
 
-// apply reports each revision by itself, so that every grant is seen.
+// apply reports each revision in an update of its own, so that the receiver sees every claim that was ever
+// admitted.
 func (in *inspection) apply(events []*clientv3.Event) {
 	var u store.Update
 	for i, event := range events {
@@ -218,7 +224,7 @@ func (in *inspection) apply(events []*clientv3.Event) {
 	}
 }
 
-// probe makes a linearizable read, which a member without a quorum cannot answer.
+// sendProbe makes a linearizable read, which a member without a quorum cannot answer.
 func (s *Inspector) sendProbe(ctx context.Context) (probe, error) {
 	sent := time.Now()
 	response, err := s.get(ctx, string(s.keys), clientv3.WithCountOnly())
@@ -268,6 +274,7 @@ func (s *Inspector) scan(ctx context.Context, from, to string, revision int64, v
 	}
 }
 
+// get is a read with a time-out. It is not hedged, because a page or a read of the past may rightly be slow.
 func (s *Inspector) get(ctx context.Context, key string, opts ...clientv3.OpOption) (*clientv3.GetResponse, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()

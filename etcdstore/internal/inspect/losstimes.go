@@ -32,8 +32,8 @@ type endSearch struct {
 	low, high int64
 }
 
-// next picks the roundest binary number that is left. That about halves the search, and has searches
-// with different bounds ask about the same revisions.
+// next returns the revision to ask about: of those that are left, the one with the most trailing zero bits. That
+// about halves the search, and makes searches with different bounds ask about the same revisions.
 func (s *endSearch) next() int64 {
 	below, last := s.low-1, s.high-1
 	return last &^ (1<<(bits.Len64(uint64(below^last))-1) - 1)
@@ -41,12 +41,12 @@ func (s *endSearch) next() int64 {
 
 // findEnds sets each loss's lastAlive. It runs a binary search for each, all in step, so that those
 // that ask about one revision can share a read of a range of markers.
-func (r *recollection) findEnds(ctx context.Context, losses []*pastLoss) error {
+func (p *pastSearch) findEnds(ctx context.Context, losses []*pastLoss) error {
 	searches := make([]*endSearch, len(losses))
 	for i, loss := range losses {
-		marker := r.keys.Marker(loss.ID)
-		rank, _ := slices.BinarySearch(r.markers, marker)
-		searches[i] = &endSearch{pastLoss: loss, marker: marker, rank: rank, low: loss.client.created, high: r.past.present}
+		marker := p.keys.Marker(loss.ID)
+		rank, _ := slices.BinarySearch(p.markers, marker)
+		searches[i] = &endSearch{pastLoss: loss, marker: marker, rank: rank, low: loss.client.created, high: p.past.present}
 	}
 	for {
 		if searches = slices.DeleteFunc(searches, func(s *endSearch) bool { return s.low >= s.high }); len(searches) == 0 {
@@ -58,13 +58,13 @@ func (r *recollection) findEnds(ctx context.Context, losses []*pastLoss) error {
 			reads[i] = clientv3.OpGet(group[0].marker, clientv3.WithRange(group[len(group)-1].marker+"\x00"),
 				clientv3.WithRev(group[0].next()), clientv3.WithKeysOnly())
 		}
-		answers, err := r.past.readAll(ctx, reads)
+		answers, err := p.past.readAll(ctx, reads)
 		if err != nil {
 			return err
 		}
 		for i, group := range groups {
 			for _, s := range group {
-				s.narrow(answers[i], r.past.floor.Load())
+				s.narrow(answers[i], p.past.floor.Load())
 			}
 		}
 	}
@@ -77,8 +77,8 @@ func groupSearches(searches []*endSearch) [][]*endSearch {
 	return splitRuns(searches, func(a, b *endSearch) bool { return a.next() == b.next() && b.rank-a.rank <= maxMarkerGap })
 }
 
-// narrow takes in the markers at the revision that next picked. Compaction hides a marker too, so only
-// a revision at which it was really read counts as one at which it was alive.
+// narrow takes in the markers at the revision that next picked, which are nil if that has been compacted.
+// lastAlive is only ever a revision at which the marker was really read.
 func (s *endSearch) narrow(markers *clientv3.GetResponse, floor int64) {
 	revision := s.next()
 	if markers == nil {
@@ -95,16 +95,16 @@ func (s *endSearch) narrow(markers *clientv3.GetResponse, floor int64) {
 	}
 }
 
-// dateLosses lowers the NotAfter of losses that are sorted by lastAlive. A loss came before every loss
-// with a later revision, so among many it is enough to date a few.
-func (r *recollection) dateLosses(ctx context.Context, losses []*pastLoss) error {
+// dateLosses lowers the NotAfter of losses that are sorted by lastAlive. Each loss happened before those with
+// later revisions, so among many it is enough to date a few.
+func (p *pastSearch) dateLosses(ctx context.Context, losses []*pastLoss) error {
 	ordered := slices.DeleteFunc(slices.Clone(losses), func(l *pastLoss) bool { return l.lastAlive == 0 })
 	// The order of those from before the last compaction is unknown, so only the latest to start are asked about.
 	unordered := slices.DeleteFunc(slices.Clone(losses), func(l *pastLoss) bool { return l.lastAlive != 0 || l.dated })
-	if err := r.date(ctx, unordered[max(len(unordered)-maxDatings, 0):]); err != nil {
+	if err := p.date(ctx, unordered[max(len(unordered)-maxDatings, 0):]); err != nil {
 		return err
 	}
-	if err := r.dateSome(ctx, ordered); err != nil {
+	if err := p.dateSome(ctx, ordered); err != nil {
 		return err
 	}
 	bound := time.Now()
@@ -118,15 +118,15 @@ func (r *recollection) dateLosses(ctx context.Context, losses []*pastLoss) error
 	return nil
 }
 
-// dateSome dates all of a few losses. Of many it dates the first and the last, and then those halfway
-// between two whose dates are further apart than dates are precise.
-func (r *recollection) dateSome(ctx context.Context, ordered []*pastLoss) error {
+// dateSome dates every loss if there are few. Otherwise it dates the first and the last, and then keeps dating the
+// one halfway between two whose dates differ by more than a date's precision.
+func (p *pastSearch) dateSome(ctx context.Context, ordered []*pastLoss) error {
 	if len(ordered) <= maxDatings {
-		return r.date(ctx, ordered)
+		return p.date(ctx, ordered)
 	}
 	spans, picked := [][]*pastLoss{ordered}, []*pastLoss{ordered[0], ordered[len(ordered)-1]}
 	for left := maxDatings; len(picked) > 0; {
-		if err := r.date(ctx, picked); err != nil {
+		if err := p.date(ctx, picked); err != nil {
 			return err
 		}
 		left -= len(picked)
@@ -142,8 +142,8 @@ func (r *recollection) dateSome(ctx context.Context, ordered []*pastLoss) error 
 	return nil
 }
 
-// date asks about each loss that no sweep has dated.
-func (r *recollection) date(ctx context.Context, losses []*pastLoss) error {
+// date asks etcd for the time of each loss that no sweep has dated.
+func (p *pastSearch) date(ctx context.Context, losses []*pastLoss) error {
 	return conn.EachAtOnce(ctx, len(losses), func(ctx context.Context, i int) error {
 		loss := losses[i]
 		if loss.dated {
@@ -151,7 +151,7 @@ func (r *recollection) date(ctx context.Context, losses []*pastLoss) error {
 		}
 		ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 		defer cancel()
-		life, err := r.etcd.Client.TimeToLive(ctx, clientv3.LeaseID(loss.client.keeper))
+		life, err := p.etcd.Client.TimeToLive(ctx, clientv3.LeaseID(loss.client.recordLease))
 		if err == nil {
 			loss.dateBy(schema.LostBy(life, loss.TTL))
 		}

@@ -19,13 +19,13 @@ import (
 const (
 	// claimsPerTxn is about how many claims one transaction reads from the history.
 	claimsPerTxn = 20_000
-	// slowHistoryRead is a time beyond which a transaction is taken to have had too many reads. etcd
-	// walks the deleted keys of a range too, and an answer does not show how many those were.
+	// A transaction that takes longer than slowHistoryRead is taken to have had too many reads. The size of its
+	// answer is not enough to go by, because etcd also walks the deleted keys of a range.
 	slowHistoryRead = time.Second
 )
 
-// streak is losses whose markers went in consecutive revisions, as in a mass expiry. Nothing else
-// happened between them, so the queues as they were before the first tell about them all.
+// streak is losses whose markers were deleted in consecutive revisions, as in a mass expiry. Nothing else happened
+// between them, so one read of the queues, from before the first, shows the claims of them all.
 type streak []*pastLoss
 
 // streaksOf groups losses that are sorted by lastAlive, and returns the latest streak first. It leaves out the
@@ -41,11 +41,11 @@ func streaksOf(losses []*pastLoss) (streaks []streak) {
 // findLostClaims reports the losses as it learns what they held and awaited. It reads every queue at
 // the last revision that had the marker. A lease's claims may go in many later revisions, but none goes
 // before its marker.
-func (r *recollection) findLostClaims(ctx context.Context, losses []*pastLoss, report func([]*pastLoss)) error {
-	from := string(r.keys) + schema.QueueDir
+func (p *pastSearch) findLostClaims(ctx context.Context, losses []*pastLoss, report func([]*pastLoss)) error {
+	from := string(p.keys) + schema.QueueDir
 	end := clientv3.GetPrefixRangeEnd(from)
 	// The number of reads in a transaction follows the size of the last answers, and the time that they took.
-	streaks, size := streaksOf(losses), r.claims
+	streaks, size := streaksOf(losses), p.claims
 	for width := 8; len(streaks) > 0; {
 		width = min(width, max(claimsPerTxn/(size+1), 1), historyReaders*conn.DefaultMaxOps)
 		some := streaks[:min(width, len(streaks))]
@@ -55,7 +55,7 @@ func (r *recollection) findLostClaims(ctx context.Context, losses []*pastLoss, r
 			reads[i] = clientv3.OpGet(from, clientv3.WithRange(end), clientv3.WithRev(s[0].lastAlive), clientv3.WithLimit(int64(2*claimsPerTxn/width)))
 		}
 		began := time.Now()
-		answers, err := r.past.readAll(ctx, reads)
+		answers, err := p.past.readAll(ctx, reads)
 		if err != nil {
 			return err
 		}
@@ -70,7 +70,7 @@ func (r *recollection) findLostClaims(ctx context.Context, losses []*pastLoss, r
 				continue
 			}
 			size = max(size, int(answers[i].Count))
-			if err := r.readStreak(ctx, s, answers[i], end); err != nil && !errors.Is(err, rpctypes.ErrCompacted) {
+			if err := p.readStreak(ctx, s, answers[i], end); err != nil && !errors.Is(err, rpctypes.ErrCompacted) {
 				return err
 			}
 		}
@@ -80,7 +80,7 @@ func (r *recollection) findLostClaims(ctx context.Context, losses []*pastLoss, r
 }
 
 // readStreak goes through the queues from their first page to the key end.
-func (r *recollection) readStreak(ctx context.Context, s streak, first *clientv3.GetResponse, end string) error {
+func (p *pastSearch) readStreak(ctx context.Context, s streak, first *clientv3.GetResponse, end string) error {
 	order := make(map[store.LeaseID]int, len(s))
 	for i, loss := range s {
 		order[loss.ID] = i
@@ -102,7 +102,7 @@ func (r *recollection) readStreak(ctx context.Context, s streak, first *clientv3
 	// A queue's keys are adjacent, so one queue at a time is decoded.
 	visit := func(page *clientv3.GetResponse) {
 		for _, kv := range page.Kvs {
-			if next, ok := r.keys.ResourceOf(string(kv.Key)); ok {
+			if next, ok := p.keys.ResourceOf(string(kv.Key)); ok {
 				if next != resource {
 					finishQueue()
 				}
@@ -112,7 +112,7 @@ func (r *recollection) readStreak(ctx context.Context, s streak, first *clientv3
 	}
 	var err error
 	if visit(first); first.More {
-		err = r.scan(ctx, string(first.Kvs[len(first.Kvs)-1].Key)+"\x00", end, s[0].lastAlive, visit)
+		err = p.scan(ctx, string(first.Kvs[len(first.Kvs)-1].Key)+"\x00", end, s[0].lastAlive, visit)
 	}
 	finishQueue()
 	for _, loss := range s {
@@ -123,8 +123,8 @@ func (r *recollection) readStreak(ctx context.Context, s streak, first *clientv3
 	return err
 }
 
-// replay takes the streak's leases out of one queue in their order, and gives each loss its claims as
-// they stood then: a waiter that was admitted by an earlier loss held.
+// replay takes the streak's leases out of one queue in the order in which they ended, and gives each loss its
+// claims as they stood at that moment. If A held and B waited, and A ended just before B, then B held too.
 func (s streak) replay(queue []store.Claim, order map[store.LeaseID]int) {
 	places := map[int][]int{}
 	for i := range queue {
@@ -132,7 +132,7 @@ func (s streak) replay(queue []store.Claim, order map[store.LeaseID]int) {
 			places[n] = append(places[n], i)
 		}
 	}
-	// The claims before next have been admitted or have gone, and load is those that are left of them.
+	// Each claim before next has been admitted or has gone, and load has those that are admitted.
 	var load store.Load
 	gone, next := make([]bool, len(queue)), 0
 	for _, n := range slices.Sorted(maps.Keys(places)) {

@@ -23,7 +23,7 @@ type pastReader struct {
 	*Inspector
 	// present is the latest revision that is asked for.
 	present int64
-	// floor is a revision below which all have been compacted. It changes only under raising.
+	// floor is a revision below which all have been compacted. It changes only while raising is held.
 	floor   atomic.Int64
 	raising sync.Mutex
 }
@@ -56,7 +56,7 @@ func (p *pastReader) read(ctx context.Context, reads []clientv3.Op, answers []*c
 		}
 		return nil
 	case errors.Is(err, rpctypes.ErrCompacted):
-		// One such read fails the whole transaction.
+		// One read of a compacted revision fails the whole transaction.
 		if err := p.raiseFloor(ctx, floor); err != nil {
 			return err
 		}
@@ -71,7 +71,7 @@ func (p *pastReader) read(ctx context.Context, reads []clientv3.Op, answers []*c
 	return err
 }
 
-// send makes a lone read without a transaction, which an etcd that is over its quota may refuse.
+// send makes the reads. A single one needs no transaction, which an etcd that is over its quota may refuse.
 func (p *pastReader) send(ctx context.Context, reads []clientv3.Op) ([]*clientv3.GetResponse, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
@@ -93,8 +93,8 @@ func (p *pastReader) send(ctx context.Context, reads []clientv3.Op) ([]*clientv3
 	return answers, nil
 }
 
-// raiseFloor searches for the oldest revision that is left, after a read at or above stale has
-// failed. etcd's error does not say which that is.
+// raiseFloor searches for the oldest revision that has not been compacted, because etcd's error does not say which
+// that is. stale is the floor with which a read has failed.
 func (p *pastReader) raiseFloor(ctx context.Context, stale int64) error {
 	p.raising.Lock()
 	defer p.raising.Unlock()

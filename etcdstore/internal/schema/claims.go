@@ -16,19 +16,23 @@ import (
 // new field needs no new version.
 const formatVersion = 1
 
-// TokensPerRevision spreads out revisions, so that the claims of one transaction get their
-// own tokens: the create revision times this, plus the claim's position.
+// TokensPerRevision is the number of tokens that one etcd revision has. All the puts of a transaction share a
+// revision, so a token is the create revision times this, plus the claim's position in the transaction.
 const TokensPerRevision = 1000
 
+// TokenAt is the token of the claim that was created at revision in this position.
 func TokenAt(revision int64, position int) int64 {
 	return revision*TokensPerRevision + int64(position)
 }
 
+// RevisionOf is the create revision of the claim with this token.
 func RevisionOf(token int64) int64 { return token / TokensPerRevision }
 
+// horizonAt is the highest token that a claim can have at revision.
 func horizonAt(revision int64) int64 { return TokenAt(revision, TokensPerRevision-1) }
 
-// EncodeClaim is binary, unlike the other records, because every acquisition writes one.
+// EncodeClaim returns a claim's value. It is binary, unlike the other records, because every acquisition writes
+// one. position must be less than TokensPerRevision.
 func EncodeClaim(c *store.Claim, position int) string {
 	var buffer [64]byte
 	b := buffer[:0]
@@ -42,8 +46,8 @@ func EncodeClaim(c *store.Claim, position int) string {
 	return string(b) + c.Note + c.Value
 }
 
-// MovedValue is what a key has after a move to another carrier. A claim then ends with its key's
-// version, which tells the move from any other rewrite. Anything else stays as it is.
+// MovedValue is the value with which a move rewrites a key. A claim gets the key's next version appended, by which
+// DecodeClaim tells a move from an overwrite by somebody else. Any other value stays as it is.
 func MovedValue(kv *mvccpb.KeyValue) string {
 	c := DecodeClaim(store.Resource{}, kv)
 	if c.Unreadable {
@@ -52,8 +56,8 @@ func MovedValue(kv *mvccpb.KeyValue) string {
 	return EncodeClaim(&c, int(c.Token%TokensPerRevision)) + string(binary.AppendUvarint(nil, uint64(kv.Version+1)))
 }
 
-// DecodeClaim never fails: whatever lies in a queue and is not a claim as its owner wrote it comes
-// back as Unreadable, and blocks.
+// DecodeClaim never fails. A key that is not a claim as its owner wrote it comes back as Unreadable, and so blocks
+// the claims behind it. To skip it might admit a second holder.
 func DecodeClaim(r store.Resource, kv *mvccpb.KeyValue) store.Claim {
 	c := store.Claim{
 		Resource: r,
@@ -62,12 +66,12 @@ func DecodeClaim(r store.Resource, kv *mvccpb.KeyValue) store.Claim {
 		Token:    TokenAt(kv.CreateRevision, 0),
 	}
 	in := numberReader{rest: kv.Value}
-	version, position := in.next(formatVersion), in.next(TokensPerRevision-1)
-	id, weight, limit := in.next(math.MaxInt64), in.next(math.MaxInt32), in.next(math.MaxInt32)
-	since, underLease, underID := in.next(math.MaxInt64), in.next(math.MaxInt64), in.next(math.MaxInt64)
-	noteSize, valueSize := in.next(math.MaxInt32), in.next(math.MaxInt32)
+	version, position := in.read(formatVersion), in.read(TokensPerRevision-1)
+	id, weight, limit := in.read(math.MaxInt64), in.read(math.MaxInt32), in.read(math.MaxInt32)
+	since, underLease, underID := in.read(math.MaxInt64), in.read(math.MaxInt64), in.read(math.MaxInt64)
+	noteSize, valueSize := in.read(math.MaxInt32), in.read(math.MaxInt32)
 	text := in.take(noteSize + valueSize)
-	overwritten := kv.Version != 1 && in.next(math.MaxInt64) != kv.Version
+	overwritten := kv.Version != 1 && in.read(math.MaxInt64) != kv.Version
 	if in.failed || version != formatVersion || overwritten || weight == 0 {
 		c.Unreadable = true
 		return c
@@ -80,12 +84,13 @@ func DecodeClaim(r store.Resource, kv *mvccpb.KeyValue) store.Claim {
 	return c
 }
 
+// DecodeQueue puts the keys of one queue, as they were at revision, into the order of their tokens.
 func DecodeQueue(r store.Resource, kvs []*mvccpb.KeyValue, revision int64) store.Queue {
 	claims := make([]store.Claim, len(kvs))
 	for i, kv := range slices.SortedStableFunc(slices.Values(kvs), byCreateRevision) {
 		claims[i] = DecodeClaim(r, kv)
 	}
-	// Sorting the pointers first leaves little for this pass, which moves large values.
+	// This pass swaps whole claims, which is slow, so the pointers were sorted by revision first.
 	slices.SortStableFunc(claims, ByToken)
 	return store.Queue{Claims: claims, Horizon: horizonAt(revision)}
 }
@@ -94,14 +99,16 @@ func byCreateRevision(a, b *mvccpb.KeyValue) int {
 	return cmp.Compare(a.CreateRevision, b.CreateRevision)
 }
 
+// ByToken is the order of claims in a queue.
 func ByToken(a, b store.Claim) int { return cmp.Compare(a.Token, b.Token) }
 
+// numberReader reads varints. It remembers a failure, so that its user need check only once.
 type numberReader struct {
 	rest   []byte
 	failed bool
 }
 
-func (r *numberReader) next(most uint64) int64 {
+func (r *numberReader) read(most uint64) int64 {
 	n, size := binary.Uvarint(r.rest)
 	if size <= 0 || n > most {
 		r.failed = true

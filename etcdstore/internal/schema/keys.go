@@ -1,3 +1,5 @@
+// Package schema is the format of what etcdstore keeps in etcd: the keys, and the encoding of claims and other
+// records. It does no I/O. docs/etcd-format.md describes the format, and golden files pin it.
 package schema
 
 import (
@@ -18,30 +20,32 @@ const RootMark = "@/"
 // The folders under the root.
 const (
 	QueueDir    = "queue/"    // <kind>/<name>/<lease>-<slot>: a claim, on its lease's carrier
-	MarkerDir   = "lease/"    // <lease>: a leaseRecord, on that carrier, so it goes with the claims
+	MarkerDir   = "lease/"    // <lease>: a LeaseRecord, on that carrier, so it goes with the claims
 	ClientDir   = "client/"   // <lease>: the same record, which outlives a lost lease by a day
-	EvictionDir = "eviction/" // <lease>/<claim id>: an evictionRecord, kept for a day
-	LatchDir    = "latch/"    // <name>: a latchRecord, on a lease of its own
+	EvictionDir = "eviction/" // <lease>/<claim id>: an EvictionRecord, kept for a day
+	LatchDir    = "latch/"    // <name>: a LatchRecord, on a lease of its own
 	PartDir     = "part/"     // <latch id>/<part>: empty, on the latch's lease
 	FailedDir   = "failed/"   // <latch id>: empty, on the latch's lease, for transactions to compare
-	RunDir      = "run/"      // <name>/<run>: a runRecord, on a lease that it may share with other runs
+	RunDir      = "run/"      // <name>/<run>: a RunRecord, on a lease that it may share with other runs
 )
 
-// Layout is a store's root: its prefix and the rootMark. Users' text is path-escaped, so it
-// holds no slash and no control character.
+// Layout is a store's root, which is its prefix followed by RootMark. Its methods spell out keys. Text from users
+// is path-escaped in them, so it has no slash and no control character.
 type Layout string
 
+// Queue is the prefix of the keys of all claims on r.
 func (l Layout) Queue(r store.Resource) string {
 	return string(l) + QueueDir + string(r.Kind) + "/" + url.PathEscape(r.Name) + "/"
 }
 
-// ClaimKey names a slot and not a claim, so that a busy resource reuses its keys: etcd walks
+// ClaimKey names a slot and not a claim, so that a busy resource reuses its keys. That matters because etcd walks
 // every deleted key of a range until it compacts.
 func ClaimKey(queue string, lease store.LeaseID, slot int) string {
 	return queue + hexID(lease) + "-" + strconv.Itoa(slot)
 }
 
-// LeaseOf says whose a key in a queue is. A claim's key tells, as its carrier may have changed.
+// LeaseOf returns the lease that a key in a queue belongs to. It goes by the key's name, because the claim may be
+// on any of that lease's carriers. For a key that Coco did not write it returns the etcd lease.
 func LeaseOf(kv *mvccpb.KeyValue) store.LeaseID {
 	text, _, slotted := bytes.Cut(kv.Key[bytes.LastIndexByte(kv.Key, '/')+1:], []byte("-"))
 	if id, err := strconv.ParseInt(string(text), 16, 64); err == nil && slotted && kv.Lease != 0 {
@@ -50,37 +54,46 @@ func LeaseOf(kv *mvccpb.KeyValue) store.LeaseID {
 	return store.LeaseID(kv.Lease)
 }
 
+// Marker is the key that exists exactly as long as the lease does.
 func (l Layout) Marker(id store.LeaseID) string { return string(l) + MarkerDir + hexID(id) }
 
+// Client is the key of the client record, which outlives a lost lease.
 func (l Layout) Client(id store.LeaseID) string { return string(l) + ClientDir + hexID(id) }
 
+// Evictions is the prefix of the eviction notices for one lease.
 func (l Layout) Evictions(id store.LeaseID) string {
 	return string(l) + EvictionDir + hexID(id) + "/"
 }
 
+// Eviction is the key of the eviction notice for one claim.
 func (l Layout) Eviction(ref store.ClaimRef) string {
 	return l.Evictions(ref.Lease) + strconv.FormatInt(int64(ref.ID), 10)
 }
 
+// Latch is the key of a LatchRecord.
 func (l Layout) Latch(name string) string { return string(l) + LatchDir + url.PathEscape(name) }
 
+// Parts is the prefix of the parts that have counted for a latch.
 func (l Layout) Parts(id store.LatchID) string { return string(l) + PartDir + hexID(id) + "/" }
 
+// Part is the key that shows that one part has counted for a latch.
 func (l Layout) Part(id store.LatchID, part string) string {
 	return l.Parts(id) + url.PathEscape(part)
 }
 
+// Failed is the key that shows that a latch has failed.
 func (l Layout) Failed(id store.LatchID) string { return string(l) + FailedDir + hexID(id) }
 
-// Sweep is the key of the sweepRecord. It lies among the parts, under an id that no latch has,
-// because every release's cocotop passes over those and would report a new folder as junk.
+// Sweep is the key of the SweepRecord. It lies among the parts, under an id that no latch has. The cocotop of
+// every release ignores parts, whereas an older one would report a new folder as strays.
 func (l Layout) Sweep() string { return l.Part(0, "sweep") }
 
+// Run is the key of a RunRecord.
 func (l Layout) Run(name, run string) string {
 	return string(l) + RunDir + url.PathEscape(name) + "/" + url.PathEscape(run)
 }
 
-// ResourceOf returns the resource in whose queue key lies, be the key a claim or not.
+// ResourceOf returns the resource in whose queue key lies, whether or not the key is a claim.
 func (l Layout) ResourceOf(key string) (store.Resource, bool) {
 	rest, inQueues := strings.CutPrefix(key, string(l)+QueueDir)
 	kind, rest, _ := strings.Cut(rest, "/")
@@ -89,7 +102,8 @@ func (l Layout) ResourceOf(key string) (store.Resource, bool) {
 	return store.Resource{Kind: store.Kind(kind), Name: name}, inQueues && complete && canonical
 }
 
-// Unescape accepts only the spelling that this package writes, so a name has one key.
+// Unescape decodes one segment of a key. It accepts only the spelling that this package writes, so that no name
+// has two keys.
 func Unescape(segment string) (string, bool) {
 	text, err := url.PathUnescape(segment)
 	return text, err == nil && url.PathEscape(text) == segment
@@ -97,13 +111,14 @@ func Unescape(segment string) (string, bool) {
 
 func hexID[ID ~int64](id ID) string { return strconv.FormatInt(int64(id), 16) }
 
-// Address is what a key names. Its folder is empty if Coco would never write the key.
+// Address is what a key names. Its Folder is empty if Coco would never write the key.
 type Address struct {
 	Folder   string
 	Resource store.Resource
 	Claim    store.ClaimRef
 }
 
+// AddressOf takes apart a key that lies under the root.
 func (l Layout) AddressOf(key string) Address {
 	if r, ok := l.ResourceOf(key); ok {
 		return Address{Folder: QueueDir, Resource: r}
@@ -112,7 +127,8 @@ func (l Layout) AddressOf(key string) Address {
 	a := Address{Folder: rest[:strings.IndexByte(rest, '/')+1]}
 	rest = rest[len(a.Folder):]
 
-	// Whatever fails to parse gives a different key when it is spelled out again.
+	// Errors can be ignored here. Text that does not parse gives a different key when it is spelled out again
+	// below.
 	leaseText, claimText, _ := strings.Cut(rest, "/")
 	lease, _ := strconv.ParseInt(leaseText, 16, 64)
 	claim, _ := strconv.ParseInt(claimText, 10, 64)

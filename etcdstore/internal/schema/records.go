@@ -18,7 +18,7 @@ const (
 	RecordRefresh = 5 * time.Minute
 )
 
-// versioned opens every JSON record.
+// versioned is the first field of every JSON record.
 type versioned struct {
 	Version int `json:"v"`
 }
@@ -37,7 +37,7 @@ type LeaseRecord struct {
 	LostByMS int64 `json:"lost_by_ms,omitempty"`
 }
 
-// EvictionRecord is both the notice to the holder and the operators' memory of it.
+// EvictionRecord tells a claim's owner that it has been evicted, and shows that to operators for a day.
 type EvictionRecord struct {
 	versioned
 	Lease  store.LeaseID `json:"lease,string"`
@@ -51,9 +51,8 @@ type EvictionRecord struct {
 	AtMS   int64         `json:"at_ms"`
 }
 
-// LatchRecord holds no counter. Each part that counts rewrites the key unchanged, so the
-// key's version counts for it, and concurrent parts never conflict. A failure is one more
-// write, and the last.
+// LatchRecord is a latch, without a counter. Each part that counts rewrites the key unchanged, so the key's
+// version is the counter, and concurrent parts never conflict. A failure is one more write, and the last.
 type LatchRecord struct {
 	versioned
 	Count     int    `json:"count"`
@@ -62,6 +61,7 @@ type LatchRecord struct {
 	Cause     string `json:"cause,omitempty"`
 }
 
+// DecodeLatch reads a LatchRecord, and works out its remaining count from the key's version.
 func DecodeLatch(name string, kv *mvccpb.KeyValue) (store.Latch, error) {
 	r, err := DecodeRecord[LatchRecord](kv)
 	if err != nil {
@@ -89,6 +89,7 @@ type RunRecord struct {
 	AtMS  int64 `json:"at_ms"`
 }
 
+// DecodeRun reads a RunRecord.
 func DecodeRun(kv *mvccpb.KeyValue) (RunRecord, error) {
 	r, err := DecodeRecord[RunRecord](kv)
 	if err == nil && r.AtMS < 1 {
@@ -108,12 +109,14 @@ func strayError(kv *mvccpb.KeyValue, problem string) error {
 	return &store.StrayError{Stray: store.Stray{Key: string(kv.GetKey()), Problem: problem}}
 }
 
+// EncodeRecord sets r's format version, and returns its JSON.
 func EncodeRecord(r interface{ setVersion() }) string {
 	r.setVersion()
 	b, _ := json.Marshal(r) //nolint:errchkjson // Records have only strings, numbers and booleans.
 	return string(b)
 }
 
+// DecodeRecord returns a [store.StrayError] if kv is nil, is not JSON or has another format version.
 func DecodeRecord[R interface{ version() int }](kv *mvccpb.KeyValue) (R, error) {
 	var r R
 	if err := json.Unmarshal(kv.GetValue(), &r); err != nil {
@@ -135,10 +138,10 @@ func DecodeEviction(kv *mvccpb.KeyValue) (store.EvictionInfo, error) {
 	}, err
 }
 
-// LostBy returns a time by which a lease of this ttl was lost, given the life of the etcd lease that
-// keeps its client's record. A live client refreshes that at a known interval. A new etcd leader
-// refreshes it too, so it gives only the later bound.
-func LostBy(keeper *clientv3.LeaseTimeToLiveResponse, ttl time.Duration) time.Time {
-	sinceRefresh := time.Duration(keeper.GrantedTTL-keeper.TTL) * time.Second
+// LostBy returns a time by which a lease of this ttl had been lost. recordLease is the etcd lease of its client
+// record, which a live client renews every RecordRefresh, so the time since that last happened dates the loss. A
+// new etcd leader renews it too, so the loss may have been much earlier.
+func LostBy(recordLease *clientv3.LeaseTimeToLiveResponse, ttl time.Duration) time.Time {
+	sinceRefresh := time.Duration(recordLease.GrantedTTL-recordLease.TTL) * time.Second
 	return time.Now().Add(min(RecordRefresh+2*ttl-sinceRefresh, 0))
 }

@@ -9,10 +9,10 @@ import (
 )
 
 const (
-	// probePatience is how long a stream has to answer a probe. It doubles, twice at most, while new
-	// streams answer none, so that a slow server is still heard.
-	probePatience = 2 * time.Second
-	// probePause lies between one probe's end and the next.
+	// probeTimeout is how long a stream has to answer a probe. While new streams answer nothing at all it doubles,
+	// twice at most, so that a slow server is still heard.
+	probeTimeout = 2 * time.Second
+	// probePause is the time between the end of one probe and the next.
 	probePause = time.Second
 )
 
@@ -21,17 +21,17 @@ var (
 	errStalled = errors.New("the member has stopped applying the cluster's changes")
 )
 
-// keepProbing ends a stream that would leave its watches without news. That costs the same however
-// many watches there are.
+// keepProbing ends the stream if its member has stopped reporting changes, which its watches could not tell from a
+// quiet queue. That costs the same however many watches there are.
 //
-// A frozen member, or a dead connection, answers no probe. A member whose disk hangs answers them,
-// but stays at one revision while a linearizable read, which any member may answer, shows a later one.
-func (st *stream) keepProbing(patience time.Duration) {
+// A frozen member, or a dead connection, answers no probe. A member whose disk hangs answers them, but stays at
+// one revision while a linearizable read, which any member may answer, shows a later one.
+func (st *stream) keepProbing(timeout time.Duration) {
 	var clusterAt, reachedBefore int64
 	for {
 		sent := time.Now()
 		st.probe()
-		if !retry.Sleep(st.ctx, patience) {
+		if !retry.Sleep(st.ctx, timeout) {
 			return
 		}
 		st.mu.Lock()
@@ -55,8 +55,8 @@ func (st *stream) keepProbing(patience time.Duration) {
 	}
 }
 
-// probe opens a watch that nobody listens to. etcd may ignore a request for progress, and its gRPC
-// proxy always does.
+// probe makes the member answer, by opening a watch that nobody listens to. A request for progress would not do,
+// because etcd may ignore it and its gRPC proxy always does.
 func (st *stream) probe() {
 	st.mu.Lock()
 	defer st.mu.Unlock()

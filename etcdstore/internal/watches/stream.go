@@ -1,3 +1,5 @@
+// Package watches opens etcd watches on gRPC streams of its own, and ends a stream whose member has stopped
+// reporting changes. A watch therefore either delivers every event or fails.
 package watches
 
 import (
@@ -13,7 +15,7 @@ import (
 	"github.com/coco/coco/etcdstore/internal/conn"
 )
 
-// Streams opens a store's watches, and puts them on one stream for as long as that takes any.
+// Streams opens a store's watches. They share one stream until that fails or is retired.
 type Streams struct {
 	etcd *conn.Conn
 	// wrappedRoot is the root as the client's wrapped Watcher passes it on, once that is known.
@@ -21,8 +23,8 @@ type Streams struct {
 
 	mu      sync.Mutex
 	current *stream
-	// unheard counts the streams in a row on which nothing has arrived.
-	unheard int
+	// silentStreams counts the streams in a row on which nothing has arrived.
+	silentStreams int
 }
 
 // New opens no stream until the first watch needs one.
@@ -41,9 +43,9 @@ type stream struct {
 	work chan struct{}
 
 	mu sync.Mutex
-	// watchers has every watch until it is closed or fails, and byID those that etcd has been told of.
-	watchers map[*Watch]struct{}
-	byID     map[int64]*Watch
+	// watches has every watch until it is closed or fails, and byID those that etcd has been told of.
+	watches map[*Watch]struct{}
+	byID    map[int64]*Watch
 	// lastID counts from 0 in the order of sending, which is how etcd's gRPC proxy numbers watches.
 	lastID   int64
 	toCreate []*Watch
@@ -67,32 +69,34 @@ func (s *Streams) Open(keys Span, deletesOnly bool) *Watch {
 		if joined {
 			return w
 		}
-		if s.unheard++; heard {
-			s.unheard = 0
+		if s.silentStreams++; heard {
+			s.silentStreams = 0
 		}
 	}
-	st := &stream{etcd: s.etcd, work: make(chan struct{}, 1), watchers: map[*Watch]struct{}{}, byID: map[int64]*Watch{}, lastID: -1}
+	st := &stream{etcd: s.etcd, work: make(chan struct{}, 1), watches: map[*Watch]struct{}{}, byID: map[int64]*Watch{}, lastID: -1}
 	// Without a leader required, a member that is cut off would answer probes and report nothing.
 	st.ctx, st.end = context.WithCancelCause(clientv3.WithRequireLeader(context.Background()))
 	st.add(w)
 	s.current = st
 	go st.run(s.dial)
-	go st.keepProbing(probePatience << min(s.unheard, 2))
+	go st.keepProbing(probeTimeout << min(s.silentStreams, 2))
 	return w
 }
 
-// add also reports whether anything has ever arrived on the stream.
+// add puts w on the stream, unless that is retired. It also reports whether anything has ever arrived on the
+// stream.
 func (st *stream) add(w *Watch) (joined, heard bool) {
 	st.mu.Lock()
 	defer st.mu.Unlock()
 	if !st.retired {
-		w.st, st.watchers[w] = st, struct{}{}
+		w.st, st.watches[w] = st, struct{}{}
 		st.toCreate = append(st.toCreate, w)
 		signal(st.work)
 	}
 	return !st.retired, !st.heardAt.IsZero()
 }
 
+// signal wakes the reader of c, whose buffer has room for one signal, and never blocks.
 func signal(c chan struct{}) {
 	select {
 	case c <- struct{}{}:
@@ -100,6 +104,7 @@ func signal(c chan struct{}) {
 	}
 }
 
+// run receives until the stream ends, and then fails its watches.
 func (st *stream) run(dial func(context.Context) (watchWire, string, error)) {
 	wire, namespace, err := dial(st.ctx)
 	if err == nil {
@@ -116,9 +121,9 @@ func (st *stream) run(dial func(context.Context) (watchWire, string, error)) {
 	st.mu.Lock()
 	defer st.mu.Unlock()
 	st.retired = true
-	// The cause is only quoted, as it is the stream that has failed: a new one may well be allowed.
+	// The cause is quoted and not wrapped, so that nobody takes it for a refusal. A new stream may well succeed.
 	err = fmt.Errorf("etcd: watch: %s", context.Cause(st.ctx).Error())
-	for w := range st.watchers {
+	for w := range st.watches {
 		st.dropLocked(w, err)
 	}
 }
@@ -138,6 +143,7 @@ func (st *stream) keepSending(wire watchWire, namespace string) {
 	}
 }
 
+// takeRequests empties the queues of requests, and gives each new watch its id.
 func (st *stream) takeRequests(namespace string) []*pb.WatchRequest {
 	st.mu.Lock()
 	defer st.mu.Unlock()
@@ -156,6 +162,7 @@ func (st *stream) takeRequests(namespace string) []*pb.WatchRequest {
 	return requests
 }
 
+// deliver passes one response on to the watches that it concerns.
 func (st *stream) deliver(resp *pb.WatchResponse, namespace string) {
 	st.mu.Lock()
 	defer st.mu.Unlock()
@@ -165,7 +172,7 @@ func (st *stream) deliver(resp *pb.WatchResponse, namespace string) {
 		st.refusedLocked(resp.CancelReason)
 	case resp.WatchId == clientv3.InvalidWatchID:
 		// This is the stream's progress, which covers the watches that were open when it was sent.
-		for w := range st.watchers {
+		for w := range st.watches {
 			if w.open {
 				w.progress = resp.Header.GetRevision()
 				signal(w.Ready)
@@ -181,7 +188,7 @@ func (st *stream) deliver(resp *pb.WatchResponse, namespace string) {
 		if resp.Created && !w.open {
 			w.open, w.openedAt = true, resp.Header.GetRevision()
 		}
-		// Without a namespace, the events may be an embedded server's own, which must not be written to.
+		// Events are changed only if there is a namespace. Otherwise they may be an embedded server's own memory.
 		if namespace != "" {
 			for _, event := range resp.Events {
 				event.Kv.Key = event.Kv.Key[len(namespace):]
@@ -194,11 +201,12 @@ func (st *stream) deliver(resp *pb.WatchResponse, namespace string) {
 	}
 }
 
-// refusedLocked handles a refusal, which does not say of which watch. The usual reason is that the
-// stream's auth token has expired. Its open watches are none the worse for that, and stay.
+// refusedLocked handles etcd's refusal to open a watch. The refusal does not say which watch it means, so all that
+// are still opening fail. The usual reason is that the stream's auth token has expired, so new watches go on
+// another stream. Those that are open still work, and stay.
 func (st *stream) refusedLocked(reason string) {
 	st.retired = true
-	for w := range st.watchers {
+	for w := range st.watches {
 		if !w.open {
 			st.dropLocked(w, fmt.Errorf("%w: %s", errNotOpened, reason))
 		}
@@ -212,11 +220,11 @@ func (st *stream) dropLocked(w *Watch, cause error) {
 	}
 	w.err = cause
 	signal(w.Ready)
-	delete(st.watchers, w)
+	delete(st.watches, w)
 	if st.byID[w.id] == w {
 		delete(st.byID, w.id)
 	}
-	if len(st.watchers) == 0 {
+	if len(st.watches) == 0 {
 		st.retired = true
 		st.end(cause)
 	} else if w.open {

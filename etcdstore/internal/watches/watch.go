@@ -15,20 +15,21 @@ var (
 	errCancelled = errors.New("etcd: the watch was cancelled, or fell behind a compaction")
 )
 
-// span is one key, or the keys from it up to end.
+// Span is one key or, if End is set, the keys from Key up to End.
 type Span struct{ Key, End string }
 
+// Folder is the span of the keys that begin with prefix.
 func Folder(prefix string) Span { return Span{prefix, clientv3.GetPrefixRangeEnd(prefix)} }
 
-// watcher is one watch, for one goroutine at a time. It must be closed.
+// Watch is one etcd watch, for one goroutine at a time. It must be closed.
 type Watch struct {
 	Span
 	deletesOnly bool
 	st          *stream
-	// ready is signalled when any of what follows has changed.
+	// Ready is signalled when any of the fields below has changed, so that Take may have something new.
 	Ready chan struct{}
 
-	// Guarded by on.mu.
+	// The rest is guarded by st.mu.
 	id int64
 	// open says that the watch gets every event after the revision openedAt.
 	open     bool
@@ -50,13 +51,14 @@ func (w *Watch) createRequest(namespace string) *pb.WatchRequest {
 	return &pb.WatchRequest{RequestUnion: &pb.WatchRequest_CreateRequest{CreateRequest: create}}
 }
 
+// Close ends the watch. It may be called more than once.
 func (w *Watch) Close() {
 	w.st.mu.Lock()
 	defer w.st.mu.Unlock()
 	w.st.dropLocked(w, errCancelled)
 }
 
-// awaitOpen returns the revision after which the watch gets every event.
+// AwaitOpen waits for etcd to open the watch, and returns the revision after which it gets every event.
 func (w *Watch) AwaitOpen(ctx context.Context) (int64, error) {
 	for {
 		w.st.mu.Lock()
@@ -67,13 +69,14 @@ func (w *Watch) AwaitOpen(ctx context.Context) (int64, error) {
 			return revision, nil
 		}
 		if errors.Is(err, errNotOpened) {
-			// A watch's error does not tell a missing permission from an old token. A read's does.
+			// The watch's error is the same for a missing permission and for an expired token. A read's error
+			// tells them apart.
 			if _, readErr := w.st.etcd.ReadWithTimeout(ctx, w.Key, clientv3.WithCountOnly()); errors.Is(readErr, store.ErrRefused) {
 				return 0, readErr
 			}
 		}
 		if err == nil {
-			err = w.awaitNews(ctx)
+			err = w.awaitReady(ctx)
 		}
 		if err != nil {
 			return 0, err
@@ -81,7 +84,7 @@ func (w *Watch) AwaitOpen(ctx context.Context) (int64, error) {
 	}
 }
 
-func (w *Watch) awaitNews(ctx context.Context) error {
+func (w *Watch) awaitReady(ctx context.Context) error {
 	select {
 	case <-w.Ready:
 		return nil
@@ -90,7 +93,7 @@ func (w *Watch) awaitNews(ctx context.Context) error {
 	}
 }
 
-// next waits for the events of one or more whole revisions.
+// Next waits for the events of one or more whole revisions.
 func (w *Watch) Next(ctx context.Context) ([]*clientv3.Event, error) {
 	for {
 		events, _, err := w.Take()
@@ -98,7 +101,7 @@ func (w *Watch) Next(ctx context.Context) ([]*clientv3.Event, error) {
 			return events, nil
 		}
 		if err == nil {
-			err = w.awaitNews(ctx)
+			err = w.awaitReady(ctx)
 		}
 		if err != nil {
 			return nil, err
@@ -106,7 +109,8 @@ func (w *Watch) Next(ctx context.Context) ([]*clientv3.Event, error) {
 	}
 }
 
-// take returns the events that have arrived, the progress, and the error that has ended the watch since.
+// Take hands over the events that have arrived, without waiting. It also returns the revision up to which etcd has
+// said that every event has arrived, and the error if the watch has ended since.
 func (w *Watch) Take() (events []*clientv3.Event, progress int64, _ error) {
 	w.st.mu.Lock()
 	defer w.st.mu.Unlock()
@@ -114,7 +118,7 @@ func (w *Watch) Take() (events []*clientv3.Event, progress int64, _ error) {
 	return events, w.progress, w.err
 }
 
-// askForProgress has etcd say how far the stream has got. It may not answer.
+// AskForProgress asks etcd to say which revision the stream has reached. etcd may not answer.
 func (w *Watch) AskForProgress() {
 	w.st.mu.Lock()
 	defer w.st.mu.Unlock()

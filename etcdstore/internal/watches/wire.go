@@ -19,7 +19,7 @@ type watchWire interface {
 	Recv() (*pb.WatchResponse, error)
 }
 
-// dial opens a wire that lasts as long as ctx. Keys on it begin with namespace.
+// dial opens a wire that lasts as long as ctx. The caller must put namespace in front of the keys that it sends.
 func (s *Streams) dial(ctx context.Context) (_ watchWire, namespace string, _ error) {
 	if link := s.etcd.Client.ActiveConnection(); link != nil {
 		namespace, known, err := s.discoverNamespace(ctx)
