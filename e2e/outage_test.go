@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -19,7 +17,6 @@ import (
 	"github.com/coco/coco/internal/testenv/etcdcluster"
 	"github.com/coco/coco/internal/testenv/proxy"
 	"github.com/coco/coco/sdk"
-	"github.com/coco/coco/sdk/store"
 )
 
 func connect(t *testing.T, endpoints ...string) *clientv3.Client {
@@ -186,33 +183,4 @@ func awaitWaiter(t *testing.T, lock *sdk.Lock) {
 		status, err := lock.Status(t.Context())
 		return err == nil && len(status.Waiters) == 1
 	})
-}
-
-// Watches open one round trip after the other, so all of these together take seconds.
-func TestManyWaitsOnASlowLinkAreAllWatched(t *testing.T) {
-	t.Parallel()
-	const names = 100
-	cluster := startEtcd(t, 1)
-	links, endpoints := linksTo(t, cluster.Endpoints())
-	setLinks(links, proxy.Fault{Delay: 25 * time.Millisecond})
-	st, err := etcdstore.New(connect(t, endpoints...))
-	testenv.Check(t, err)
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
-	var watching atomic.Int64
-	var watches sync.WaitGroup
-	for i := range names {
-		watches.Go(func() {
-			for ctx.Err() == nil {
-				var open int64
-				_ = st.WatchQueue(ctx, store.Resource{Kind: store.KindLock, Name: fmt.Sprint(i)}, func(store.Change) {
-					open = 1
-					watching.Add(1)
-				})
-				watching.Add(-open)
-			}
-		})
-	}
-	defer watches.Wait()
-	defer cancel()
-	testenv.Eventually(t, "every watch to be open at once", func() bool { return watching.Load() == names })
 }

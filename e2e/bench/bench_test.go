@@ -17,6 +17,7 @@ import (
 func TestMain(m *testing.M) {
 	etcdcluster.ServeIfMember()
 	serveIfRelay()
+	serveIfBystander()
 	os.Exit(m.Run())
 }
 

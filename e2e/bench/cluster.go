@@ -107,11 +107,7 @@ func (c *cluster) openStore(address string, done *cleanups) (inspectableStore, e
 	return etcdstore.New(connection)
 }
 
-// probe writes, because a write waits for all those ahead of it to be applied.
-func (c *cluster) probe(ctx context.Context) error {
-	_, err := c.Admin.Put(ctx, "bystander", "")
-	return err
-}
+func (c *cluster) bystander() string { return "etcd " + c.Endpoints()[0] + " " + c.user }
 
 // requests counts gRPC messages, so those on streams are included.
 func (c *cluster) requests(ctx context.Context) (total float64, err error) {

@@ -72,7 +72,7 @@ func (s *scene) outliveDeadClient(ctx context.Context, locks int) (string, error
 		return "", err
 	}
 	var blocked time.Duration
-	bystander, err := s.bystand(ctx, func() (err error) {
+	bystander, err := s.bystand(func() (err error) {
 		if blocked, err = s.succeed(ctx, m); err != nil {
 			return err
 		}

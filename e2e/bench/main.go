@@ -82,6 +82,7 @@ var suites = map[string]func(context.Context, plan) error{
 func main() {
 	etcdcluster.ServeIfMember()
 	serveIfRelay()
+	serveIfBystander()
 	if err := run(); err != nil {
 		log.Fatal(err)
 	}

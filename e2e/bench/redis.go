@@ -53,7 +53,7 @@ func startRedis(done *cleanups) (redisServer, error) {
 
 func (s redisServer) address() string { return s.endpoint }
 
-func (s redisServer) probe(ctx context.Context) error { return s.Admin.Ping(ctx).Err() }
+func (s redisServer) bystander() string { return "redis " + s.Address + " " }
 
 // requests includes the commands within scripts.
 func (s redisServer) requests(ctx context.Context) (float64, error) {

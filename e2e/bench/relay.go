@@ -23,25 +23,31 @@ type relay struct {
 	output  *bufio.Reader
 }
 
-func startRelay(target string, roundTrip time.Duration, done *cleanups) (*relay, error) {
+// startSelf runs this program again, with a variable that gives it another job, and returns its output.
+func startSelf(variable string, done *cleanups) (*process.Process, *bufio.Reader, error) {
 	self, err := os.Executable()
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	cmd := exec.Command(self)
-	// With one thread, the relay spends nothing on waking others.
-	cmd.Env = append(os.Environ(), fmt.Sprintf("%s=%s %d", relayVariable, target, roundTrip), "GOMAXPROCS=1")
-	cmd.Stderr = os.Stderr
+	// With one thread, it spends nothing on waking others.
+	cmd.Env, cmd.Stderr = append(os.Environ(), variable, "GOMAXPROCS=1"), os.Stderr
 	output, err := cmd.StdoutPipe()
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	r := &relay{output: bufio.NewReader(output)}
-	if r.Process, err = process.Start(cmd); err != nil {
-		return nil, err
+	started, err := process.Start(cmd)
+	if err == nil {
+		done.add(started.Kill)
 	}
-	done.add(r.Kill)
-	_, err = fmt.Fscanln(r.output, &r.address)
+	return started, bufio.NewReader(output), err
+}
+
+func startRelay(target string, roundTrip time.Duration, done *cleanups) (r *relay, err error) {
+	r = &relay{}
+	if r.Process, r.output, err = startSelf(fmt.Sprintf("%s=%s %d", relayVariable, target, roundTrip), done); err == nil {
+		_, err = fmt.Fscanln(r.output, &r.address)
+	}
 	return r, err
 }
 

@@ -41,7 +41,7 @@ func pileUp(ctx context.Context, s *scene) (string, error) {
 	}
 	requests, served := s.sized(9_000), make(chan error, 1)
 	var queuing, draining time.Duration
-	bystander, err := s.bystand(ctx, func() error {
+	bystander, err := s.bystand(func() error {
 		began := time.Now()
 		go func() {
 			_, err := load(ctx, shape{keys: oneKey}, slices.Repeat([]cycle{func(ctx context.Context, _ string, inside func()) error {
@@ -75,7 +75,7 @@ func keepThroughRestart(ctx context.Context, s *scene) (string, error) {
 	}
 	var holds []*sdk.Hold
 	var taking time.Duration
-	bystander, err := s.bystand(ctx, func() (err error) {
+	bystander, err := s.bystand(func() (err error) {
 		holds, taking, err = takeMany(ctx, client, s.sized(manyClaims))
 		return err
 	})
@@ -83,7 +83,7 @@ func keepThroughRestart(ctx context.Context, s *scene) (string, error) {
 	if err != nil {
 		return found, err
 	}
-	bystander, err = s.bystand(ctx, func() error { return pause(ctx, s.timed(renewalInterval)) })
+	bystander, err = s.bystand(func() error { return pause(ctx, s.timed(renewalInterval)) })
 	found += fmt.Sprintf(" Held through a renewal: %s.", bystander)
 	if err != nil {
 		return found, err
@@ -94,7 +94,7 @@ func keepThroughRestart(ctx context.Context, s *scene) (string, error) {
 		return found, err
 	}
 	var moved string
-	bystander, err = s.bystand(ctx, func() (err error) {
+	bystander, err = s.bystand(func() (err error) {
 		moved, err = m.finish(ctx)
 		return err
 	})

@@ -18,8 +18,8 @@ type backend interface {
 	address() string
 	// openStore connects to address, which is the server's own or that of a relay to it.
 	openStore(address string, done *cleanups) (inspectableStore, error)
-	// probe is one small request of a program that does not use Coco.
-	probe(ctx context.Context) error
+	// bystander gives another process the kind of server, its address and a user, with a space between them.
+	bystander() string
 	// requests is how many the server has had so far.
 	requests(ctx context.Context) (float64, error)
 }

@@ -2,8 +2,6 @@ package main
 
 import (
 	"cmp"
-	"context"
-	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -41,24 +39,4 @@ func atRate(interval time.Duration, more func(started int) bool, call func(i int
 	}
 	calls.Wait()
 	return t
-}
-
-// bystand says how a program that shares the server, and sends 100 requests a second, fares during work.
-func (s *scene) bystand(ctx context.Context, work func() error) (string, error) {
-	working, stop := context.WithCancel(ctx)
-	probed := make(chan *timings)
-	go func() {
-		probed <- atRate(10*time.Millisecond, func(int) bool { return working.Err() == nil }, func(int) (time.Duration, error) {
-			began := time.Now()
-			err := s.probe(ctx)
-			return time.Since(began), err
-		})
-	}()
-	err := work()
-	stop()
-	probes := <-probed
-	if err == nil && probes.err != nil {
-		err = fmt.Errorf("the bystander: %w", probes.err)
-	}
-	return fmt.Sprintf("a bystander's p99 is %s ms and its longest wait %s ms", probes.percentile(99), probes.percentile(100)), err
 }
