@@ -98,3 +98,28 @@ func TestLinksInTheDocsLeadSomewhere(t *testing.T) {
 		}
 	}
 }
+
+func TestTheArchitectureNamesOnlyCodeThatExists(t *testing.T) {
+	sources := files(t, ".go", ".txt")
+	exists := func(pattern string) bool {
+		declaration := regexp.MustCompile(pattern)
+		for name, text := range sources {
+			if declaration.MatchString(name) || declaration.MatchString(text) {
+				return true
+			}
+		}
+		return false
+	}
+	cited := regexp.MustCompile("`(?:(Test\\w+)|([\\w/]+\\.(?:go|txt))|(\\w+)\\.(\\w+))`")
+	for _, match := range cited.FindAllStringSubmatch(files(t, ".md")["docs/architecture.md"], -1) {
+		pattern := `func \(\w+ \*?` + match[3] + `\) ` + match[4] + `\(`
+		if match[1] != "" {
+			pattern = `func ` + match[1] + `\(`
+		} else if match[2] != "" {
+			pattern = `(^|/)` + regexp.QuoteMeta(match[2]) + `$`
+		}
+		if match[0] != "`go.mod`" && !exists(pattern) {
+			t.Errorf("docs/architecture.md names %s, which does not exist", match[0])
+		}
+	}
+}
