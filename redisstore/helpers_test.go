@@ -25,6 +25,8 @@ const (
 	// root is where a store with the default prefix keeps its keys.
 	root     = "coco:lock:{4551}:"
 	jobQueue = root + "queue:lock:job"
+	// serviceRules are the permissions that docs/redis.md asks for.
+	serviceRules = "on >word ~coco:lock:* resetchannels &coco:lock:* +@all -@dangerous +info"
 )
 
 var job = store.Resource{Kind: store.KindLock, Name: "job"}

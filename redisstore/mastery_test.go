@@ -7,6 +7,7 @@ import (
 	"net"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -163,6 +164,55 @@ func TestAClusterMasterNeedsItsReplicaOrMostMasters(t *testing.T) {
 	replica.Kill()
 	wantDoubt(t, s, l, "of the Cluster's 3 masters")
 	n.set(proxy.Fault{}, others[0])
+	wantRenewal(t, l)
+}
+
+// clusterWithReplica gives the master of the store's slot a replica, and every node the user that the manual describes.
+func clusterWithReplica(t *testing.T) (master, replica *redisserver.Server, all []*redisserver.Server) {
+	all = redisserver.StartCluster(t)
+	_, owner := slotOwner(t, all)
+	replica = redisserver.AddReplica(t, all[owner])
+	all = append(all, replica)
+	for _, node := range all {
+		testenv.Check(t, node.Admin.ACLSetUser(t.Context(), "service", strings.Fields(serviceRules)...).Err())
+	}
+	return all[owner], replica, all
+}
+
+// All callers of a Cluster client share one read of the topology, which goes to a node that is picked at random.
+func TestASilentReplicaDoesNotHoldUpThePollOfTheMasters(t *testing.T) {
+	t.Parallel()
+	master, replica, nodes := clusterWithReplica(t)
+	n := newNetwork(t, nodes)
+	client := connect(t, redis.UniversalOptions{Addrs: addresses(nodes...), Dialer: n.dial, ReadTimeout: -1, Username: "service", Password: "word"})
+	l := provenLease(t, eagerStore(t, client))
+	testenv.Eventually(t, "the client to know the replica", func() bool {
+		var known atomic.Bool
+		_ = client.(*redis.ClusterClient).ForEachSlave(t.Context(), func(context.Context, *redis.Client) error { known.Store(true); return nil })
+		return known.Load()
+	})
+
+	n.set(proxy.Silent, replica)
+	defer n.set(proxy.Fault{}, replica)
+	replica.Kill()
+	testenv.Eventually(t, "the replica to go", func() bool { return master.Says("connected_slaves:0", "INFO") })
+	// The spare client would hide the fault for a while. A grant does not use it.
+	for range 40 {
+		provenLease(t, eagerStore(t, client))
+	}
+	wantRenewal(t, l)
+}
+
+// A master that shares its configuration file with such a replica has one more flag in CLUSTER NODES.
+func TestAClusterMasterWithTheNoFailoverFlagIsConfirmed(t *testing.T) {
+	t.Parallel()
+	master, replica, nodes := clusterWithReplica(t)
+	testenv.Check(t, master.Admin.ConfigSet(t.Context(), "cluster-replica-no-failover", "yes").Err())
+	l := provenLease(t, eagerStore(t, connect(t, redis.UniversalOptions{Addrs: addresses(nodes...), Username: "service", Password: "word"})))
+	for _, node := range nodes[:3] {
+		testenv.Eventually(t, "the flag to spread", func() bool { return node.Says("master,nofailover", "CLUSTER", "NODES") })
+	}
+	replica.Kill()
 	wantRenewal(t, l)
 }
 

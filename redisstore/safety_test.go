@@ -62,7 +62,7 @@ func TestDefaultsRefuseWhatIsUnsafe(t *testing.T) {
 func TestRefusalsComeAtOnce(t *testing.T) {
 	t.Parallel()
 	server := redisserver.Start(t, "user mute on >word ~* +@all resetchannels", "user elsewhere on >word ~other:* &* +@all",
-		"user service on >word ~coco:lock:* resetchannels &coco:lock:* +@all -@dangerous +info")
+		"user service "+serviceRules)
 	service := connect(t, redis.UniversalOptions{Addrs: addresses(server), Username: "service", Password: "word"})
 	testenv.Check(t, take(t, newPod(t, eagerStore(t, service)).Lock("job")).Release())
 	for user, says := range map[string]string{"mute": "channel", "elsewhere": "NOPERM", "nobody": "WRONGPASS"} {
