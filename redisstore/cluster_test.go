@@ -112,7 +112,7 @@ func TestARemovalFailsWhileItsQueueIsOnAnotherNode(t *testing.T) {
 	c := join(t, l, exclusive(job, 1))
 	m := beginMove(t, nodes)
 	m.carry(jobQueue)
-	// The first removal and a repeat take different ways through the script.
+	// The first removal must leave the claim listed, or the second would not look for it.
 	for range 2 {
 		if err := l.Remove(ctx, c); err == nil || errors.Is(err, store.ErrNoClaim) {
 			t.Errorf("got %v, though the claim is still queued", err)

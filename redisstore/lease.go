@@ -19,7 +19,6 @@ type lease struct {
 	// name is the id as scripts take it.
 	name    string
 	ttl     time.Duration
-	placed  placedClaims
 	writes  *batcher[*write]
 	closing sync.Once
 }
@@ -34,7 +33,7 @@ func (s *Store) Grant(ctx context.Context, owner store.Owner, ttl time.Duration)
 	if s.noRestartWait {
 		restartWait = "0"
 	}
-	l := &lease{store: s, id: store.LeaseID(id), name: decimal(id), ttl: ttl, placed: placedClaims{byID: map[store.ClaimID]placedClaim{}}}
+	l := &lease{store: s, id: store.LeaseID(id), name: decimal(id), ttl: ttl}
 	record := encodeRecord(leaseRecord{Owner: owner, TTLMS: ttl.Milliseconds(), StartedMS: time.Now().UnixMilli()})
 	answer, err := s.run(ctx, leaseScript, "grant", l.name, millis(ttl), restartWait, record)
 	if err != nil {
@@ -110,21 +109,15 @@ func (l *lease) Enqueue(ctx context.Context, c store.Claim, opts store.EnqueueOp
 		w.action = enqueueIfEmpty
 	}
 	if err := l.writes.do(ctx, w); err != nil || w.answer == 0 {
-		// If this was a repeat, the record that is known may no longer be the one that is queued.
-		l.placed.take(c.ID, 0)
 		return store.Placement{}, err
 	}
 	token := max(w.answer, -w.answer)
-	key := decimal(token)
-	l.placed.add(c.ID, token, key+w.text)
-	return store.Placement{Key: key, Token: token, First: w.answer < 0, Queue: w.peeked}, nil
+	return store.Placement{Key: decimal(token), Token: token, First: w.answer < 0, Queue: w.peeked}, nil
 }
 
 func (l *lease) Remove(ctx context.Context, c store.Claim) error {
 	w := &write{action: remove, id: c.ID, resource: c.Resource}
-	if record, ok := l.placed.take(c.ID, c.Token); ok {
-		w.action, w.text = leave, record
-	} else if c.Token != 0 {
+	if c.Token != 0 {
 		w.text = decimal(c.Token)
 	}
 	if err := l.writes.do(ctx, w); err != nil || w.answer == removed {
@@ -135,7 +128,7 @@ func (l *lease) Remove(ctx context.Context, c store.Claim) error {
 			return &e.Eviction
 		}
 	}
-	if w.answer == unlisted {
+	if w.answer == removedEarlier {
 		return nil
 	}
 	return store.ErrNoClaim

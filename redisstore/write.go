@@ -27,14 +27,14 @@ const (
 	enqueue        = 'e'
 	enqueueIfEmpty = 'i'
 	remove         = 'r'
-	leave          = 'l'
 )
 
-// The answers to a removal that are not "no".
+// These are the answers to a removal. Zero says that the claim was not there.
 const (
 	removed = 1
-	// unlisted is success unless the claim was evicted: the Redis client sends a script again after a time-out.
-	unlisted = 2
+	// removedEarlier answers a batch that the Redis client sent again after a time-out, and whose claim has
+	// gone. The first copy may have found that the claim was evicted, so the evictions must still be checked.
+	removedEarlier = 2
 )
 
 // write is one claim on its way into its queue, or out.
@@ -57,7 +57,7 @@ func newWriter(l *lease) *batcher[*write] {
 	return newBatcher(batch.Config[*write]{
 		Room:     func() int { return maxWrites },
 		Cost:     func(w *write) int { return 1 + len(w.text)/bytesPerWrite },
-		Urgent:   func(w *write) bool { return w.action == remove || w.action == leave },
+		Urgent:   func(w *write) bool { return w.action == remove },
 		Pace:     batchPace,
 		Lanes:    max(min(l.store.link.poolSize/2, maxLanes), 1),
 		Resident: true,

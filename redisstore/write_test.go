@@ -167,13 +167,42 @@ func TestARemovalReportsADeletedLease(t *testing.T) {
 	testenv.Fails(t, l.Remove(t.Context(), c), store.ErrNoLease)
 }
 
+func TestARemovalReportsAClaimThatWasDeletedByHand(t *testing.T) {
+	t.Parallel()
+	server, ctx := redisserver.Start(t), t.Context()
+	l := warm(t, server)
+	c := join(t, l, exclusive(job, 2))
+	testenv.Check(t, errors.Join(server.Admin.Del(ctx, jobQueue).Err(), server.Admin.HDel(ctx, claimsOf(l), "2").Err()))
+	testenv.Fails(t, l.Remove(ctx, c), store.ErrNoClaim)
+}
+
+func TestARemovalFindsAClaimThatItsLeaseNoLongerLists(t *testing.T) {
+	t.Parallel()
+	server, ctx := redisserver.Start(t), t.Context()
+	s := eagerStore(t, server.Admin)
+	l := grant(t, s, "holder", time.Hour)
+	c := join(t, l, exclusive(job, 1))
+	testenv.Check(t, server.Admin.HDel(ctx, claimsOf(l), "1").Err())
+	testenv.Fails(t, grant(t, s, "other", time.Hour).Remove(ctx, c), store.ErrNoClaim)
+	testenv.Check(t, l.Remove(ctx, c))
+	wantEmpty(t, s, job)
+}
+
+func TestAReleaseThatIsSentTwiceSucceeds(t *testing.T) {
+	t.Parallel()
+	s := hookedStore(t, redisserver.Start(t), twice)
+	l := grant(t, s, "holder", time.Hour)
+	testenv.Check(t, l.Remove(t.Context(), join(t, l, exclusive(job, 1))))
+	wantEmpty(t, s, job)
+}
+
 // Each write may be answered by its second copy, and may come again after the next few.
 func TestCopiesOfWritesChangeNothing(t *testing.T) {
 	t.Parallel()
 	server, ctx := redisserver.Start(t), t.Context()
 	scripts := make(chan []any, 100)
 	s := hookedStore(t, server, func(ctx context.Context, cmd redis.Cmder, send redis.ProcessHook) error {
-		if args := cmd.Args(); cmd.Name() == "evalsha" && len(args) > 8 && slices.Contains([]any{"e", "i", "l", "r"}, args[7]) {
+		if args := cmd.Args(); cmd.Name() == "evalsha" && len(args) > 8 && slices.Contains([]any{"e", "i", "r"}, args[7]) {
 			if scripts <- args; args[5].(int64)%3 == 0 {
 				_ = server.Admin.Do(context.WithoutCancel(ctx), args...)
 			}

@@ -1,13 +1,14 @@
 -- Enqueues and removes claims of one lease, in order. ARGV: the lease, the batch's number, the numbers
 -- of the earlier batches that the sender still awaits (a comma after each), a letter for each write, the
 -- claims' ids, their resources, their texts, and resources to peek at.
---   e: enqueue; the text is the record less its token.    i: the same, only if the queue is empty
---   r: remove; the text is the token, or is empty.        l: the first removal of a claim whose
---                                                            enqueue was answered; the text is the record
+--   e  Enqueue. The text is the record without its token.
+--   i  The same, but only if the queue is empty.
+--   r  Remove. The text is the token, or is empty if the enqueue was never answered.
 --
 -- The reply has an answer for each write, then the horizon, the evictions if a removal found nothing,
--- and each peek. An enqueue's answer is the token, negated if it is first, or 0. A removal's is 1, or 0
--- if the claim was not there, or 2 if it is an l whose claim the lease's hash lacks. A failure's is a string.
+-- and each peek. An enqueue is answered with the token, negated if the claim is first, or with 0 if the
+-- queue was not empty. A removal is answered with 1, with 0 if the claim was not there, or with 2 if an
+-- earlier copy of this batch may have removed it. A write that fails is answered with a string.
 local MAX_PEEK = 256
 local LATE = 'COCO_LATE this batch has run before, or was given up'
 local lease, number, awaited, actions = ARGV[1], tonumber(ARGV[2]), ARGV[3], ARGV[4]
@@ -50,6 +51,19 @@ if awaited ~= '' then
   end
 end
 
+-- findUnlisted looks in the queue for a claim that the lease's hash lacks. If the field was deleted by
+-- hand, the claim would otherwise block others for as long as the lease lives. Each queue is read once.
+local recordsByQueue = {}
+local function findUnlisted(queue, token, id)
+  if not recordsByQueue[queue] then
+    recordsByQueue[queue] = {}
+    for _, record in ipairs(redis.pcall('LRANGE', queue, 0, -1)) do
+      recordsByQueue[queue][string.match(record, '^%d+ %d+ %d+') or ''] = record
+    end
+  end
+  return recordsByQueue[queue][token .. ' ' .. lease .. ' ' .. id]
+end
+
 -- The loop runs for every write, and Lua reaches a local faster than a global or a function.
 local ARGV, call, try, match, sub = ARGV, redis.call, redis.pcall, string.match, string.sub
 -- set and unset are the changes to the lease's hash. written has the ids that have had a write in this batch.
@@ -60,19 +74,21 @@ for i = 1, count do
   local queue, listed, answer = queues .. resource, found[3 + i], 0
   if written[id] then
     answer = 'COCO_LATE the claim has another write in this batch'
-  elseif action == 'l' or action == 'r' then
-    local record = listed or action == 'l' and text
-    local token = record and match(record, '^%d+')
-    if record and text == '' and not fresh then
-      answer = LATE -- With no token to go by, it could take a claim that was enqueued after it.
-    elseif record and (text == record or text == '' or match(text, '^%d+') == token) then
-      local taken = try('LREM', queue, '1', record)
-      if listed and type(taken) == 'table' and not string.find(taken.err, 'WRONGTYPE', 1, true) then
-        answer = taken.err -- A queue that has moved to another node may come back with the claim, which must then be found.
+  elseif action == 'r' then
+    local token = listed and match(listed, '^%d+') or text
+    if token == '' or text ~= '' and text ~= token then
+      answer = 0
+    elseif text == '' and not fresh then
+      answer = LATE -- With no token to go by, this could remove a claim that was enqueued after it.
+    else
+      local record = listed or findUnlisted(queue, token, id)
+      local taken = record and try('LREM', queue, '1', record)
+      if type(taken) == 'table' and not string.find(taken.err, 'WRONGTYPE', 1, true) then
+        answer = taken.err -- The queue has moved to another node. It may come back, so the claim stays listed.
       else
-        -- A claim that was deleted by hand left with no message. An empty one makes listeners read the queue.
+        -- If the claim was deleted by hand, others may have been too. An empty message makes the watches read the queue.
         call('PUBLISH', queueChannels .. resource, taken == 1 and '-' .. token or '')
-        answer, unset[#unset + 1] = taken == 1 and 1 or listed and 0 or 2, id
+        answer, unset[#unset + 1] = taken == 1 and 1 or (listed or fresh) and 0 or 2, id
       end
     end
     missed = missed or answer == 0 or answer == 2
