@@ -20,7 +20,7 @@ const (
 	spareLifetime = 10 * time.Second
 	// sparePoolSize leaves connections for renewals while batches are stuck on silent ones.
 	sparePoolSize = 128
-	// failoverAddress stands for the address in the options of go-redis's failover client.
+	// failoverAddress is what go-redis puts in the Addr option of a failover client. Nothing else shows that it is one.
 	failoverAddress = "FailoverClient"
 )
 
@@ -45,7 +45,7 @@ func newLink(c redis.UniversalClient) (*link, error) {
 		return l, nil
 	case *redis.ClusterClient:
 		o := c.Options()
-		return &link{shared: c, poolSize: o.PoolSize, failsOver: true, newSpare: func() redis.UniversalClient { return spareCluster(o) }}, nil
+		return &link{shared: c, poolSize: o.PoolSize, failsOver: true, newSpare: func() redis.UniversalClient { return newSpareCluster(o) }}, nil
 	}
 	return nil, fmt.Errorf("the Redis client is a %T, and not a *redis.Client or a *redis.ClusterClient: "+
 		"a client that picks a server by itself, such as a Ring or a MultiDBClient, would admit a second holder", c)
@@ -55,13 +55,13 @@ func singleLink(c *redis.Client) *link {
 	o := c.Options()
 	return &link{
 		shared: c, database: o.DB, poolSize: o.PoolSize, failsOver: o.Addr == failoverAddress,
-		newSpare: func() redis.UniversalClient { return spareClient(o) },
+		newSpare: func() redis.UniversalClient { return newSpareClient(o) },
 	}
 }
 
-// spareClient reaches the same server as the same user. It takes over nothing else: no limiter, cache or
-// time-outs. The dialer of a failover client finds the master.
-func spareClient(o *redis.Options) *redis.Client {
+// newSpareClient returns a client for the same server and the same user. It copies no limiter, cache or
+// time-outs. It follows a failover if o is a failover client's, because that dialer asks the sentinels.
+func newSpareClient(o *redis.Options) *redis.Client {
 	return redis.NewClient(&redis.Options{
 		Network: o.Network, Addr: o.Addr, Dialer: o.Dialer, DialTimeout: o.DialTimeout, TLSConfig: o.TLSConfig,
 		DB: o.DB, Protocol: o.Protocol, ClientName: o.ClientName, OnConnect: o.OnConnect,
@@ -74,8 +74,8 @@ func spareClient(o *redis.Options) *redis.Client {
 	})
 }
 
-// spareCluster is to a Cluster client what [spareClient] is to a plain one.
-func spareCluster(o *redis.ClusterOptions) *redis.ClusterClient {
+// newSpareCluster is to a Cluster client what [newSpareClient] is to a plain one.
+func newSpareCluster(o *redis.ClusterOptions) *redis.ClusterClient {
 	return redis.NewClusterClient(&redis.ClusterOptions{
 		Addrs: slices.Clone(o.Addrs), ClusterSlots: o.ClusterSlots, NewClient: o.NewClient, Dialer: o.Dialer, DialTimeout: o.DialTimeout,
 		TLSConfig: o.TLSConfig, Protocol: o.Protocol, ClientName: o.ClientName, OnConnect: o.OnConnect,

@@ -26,7 +26,6 @@ func ExampleNewFailoverClient() {
 		MasterName:    "mymaster",
 		SentinelAddrs: []string{"sentinel-1:26379", "sentinel-2:26379", "sentinel-3:26379"},
 	})
-	defer client.Close()
 	st, err := redisstore.New(client)
 	if err != nil {
 		log.Fatal(err)
@@ -35,5 +34,6 @@ func ExampleNewFailoverClient() {
 	if err != nil {
 		log.Fatal(err)
 	}
+	defer client.Close()
 	defer coco.Close()
 }

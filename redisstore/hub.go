@@ -8,54 +8,54 @@ import (
 	"time"
 )
 
-// listenerBacklog is the number of unread messages beyond which a listener reads the state instead.
+// listenerBacklog is the number of unread messages beyond which a watch reads its state instead.
 const listenerBacklog = 1024
 
-// hub shares one subscriber connection among a store's watches, for as long as there are any. A watch
-// sends nothing while nothing changes. The hub tells it when messages may have been lost, and the
-// watch makes up for that by reading.
+// hub shares one subscriber connection among a store's watches, for as long as there are any.
+//
+// A watch sends no request while nothing changes. Redis drops messages when a connection breaks, so
+// the hub tells a watch whenever it may have missed some, and the watch then reads its state again.
 type hub struct {
 	store *Store
 
 	mu       sync.Mutex
 	channels map[string]*channel
-	// waiters counts the listeners that are not patient. hurry is signalled for the first of them.
-	waiters int
-	hurry   chan struct{}
-	// stop ends the goroutine that keeps a connection, and is nil while there is none.
+	// stop ends the goroutine that keeps a connection open. It is nil while there are no channels.
 	stop context.CancelFunc
 	// current is nil between connections.
 	current *connection
 }
 
 type channel struct {
-	listeners  map[*listener]struct{}
+	listeners map[*listener]struct{}
+	// subscribed says that the server has confirmed the subscription on the current connection.
 	subscribed bool
 }
 
 // listener is the hub's side of one watch.
 type listener struct {
 	follower follower
-	// patient marks a watch that every client always has. Such watches alone need only a slow pulse.
-	patient bool
-	// wake is signalled when there is news.
+	// background marks a watch that no caller waits on. While a store has no others, its heartbeat is slow.
+	background bool
+	// wake is signalled when the inbox changes.
 	wake chan struct{}
 
-	// Guarded by hub.mu.
-	news news
+	// These fields are guarded by hub.mu.
+	inbox inbox
 	// checkedAt is when the watch began, or last had a spot check.
 	checkedAt time.Time
 }
 
-// news is what has come for a listener since it last looked.
-type news struct {
+// inbox is what has come for a listener since its watch last looked.
+type inbox struct {
 	messages []string
-	// missed says that the state must be read: the subscription has just begun, or messages may be lost.
-	missed bool
+	// mustRead says that the subscription has just begun, or that messages may have been lost.
+	mustRead bool
 	// failure ends the watch.
 	failure error
 }
 
+// signal never blocks. The channel has room for one signal, which stands for any number of them.
 func signal(c chan struct{}) {
 	select {
 	case c <- struct{}{}:
@@ -63,47 +63,41 @@ func signal(c chan struct{}) {
 	}
 }
 
-func (l *listener) missLocked() {
-	l.news.missed = true
+func (l *listener) requestReadLocked() {
+	l.inbox.mustRead = true
 	signal(l.wake)
 }
 
-func (h *hub) listen(name string, l *listener) (stop func()) {
+func (h *hub) addListener(name string, l *listener) {
 	l.wake, l.checkedAt = make(chan struct{}, 1), time.Now()
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.stop == nil {
 		ctx, cancel := context.WithCancel(context.Background())
-		h.channels, h.hurry, h.stop = map[string]*channel{}, make(chan struct{}, 1), cancel
-		go h.run(ctx, h.hurry)
+		h.channels, h.stop = map[string]*channel{}, cancel
+		go h.stayConnected(ctx)
 	}
 	c := h.channels[name]
 	if c == nil {
 		c = &channel{listeners: map[*listener]struct{}{}}
 		h.channels[name] = c
-		h.changedLocked(name)
+		h.noteChangeLocked(name)
 	}
 	if c.listeners[l] = struct{}{}; c.subscribed {
-		l.missLocked()
+		l.requestReadLocked()
 	}
-	if !l.patient {
-		if h.waiters++; h.waiters == 1 {
-			signal(h.hurry)
-		}
+	if !l.background && h.current != nil {
+		signal(h.current.waiting)
 	}
-	return func() { h.leave(name, l) }
 }
 
-func (h *hub) leave(name string, l *listener) {
+func (h *hub) removeListener(name string, l *listener) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if !l.patient {
-		h.waiters--
-	}
 	c := h.channels[name]
 	if delete(c.listeners, l); len(c.listeners) == 0 {
 		delete(h.channels, name)
-		h.changedLocked(name)
+		h.noteChangeLocked(name)
 	}
 	if len(h.channels) == 0 {
 		h.stop()
@@ -111,29 +105,32 @@ func (h *hub) leave(name string, l *listener) {
 	}
 }
 
-func (h *hub) changedLocked(name string) {
+// noteChangeLocked has the connection subscribe to a channel that is new, or leave one that has gone.
+func (h *hub) noteChangeLocked(name string) {
 	if h.current != nil {
 		h.current.changed[name] = struct{}{}
 		signal(h.current.wake)
 	}
 }
 
-func (h *hub) take(l *listener) news {
+func (h *hub) takeInbox(l *listener) inbox {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	taken := l.news
-	l.news = news{}
+	taken := l.inbox
+	l.inbox = inbox{}
 	return taken
 }
 
-func (h *hub) listenersLocked() (all []*listener) {
+func (h *hub) listeners() (all []*listener) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
 	for _, c := range h.channels {
 		all = slices.AppendSeq(all, maps.Keys(c.listeners))
 	}
 	return all
 }
 
-// deliver takes nil for the start of a subscription.
+// deliver passes a message to a channel's listeners. A nil message says that the subscription has begun.
 func (h *hub) deliver(from *connection, name string, message *string) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -143,11 +140,11 @@ func (h *hub) deliver(from *connection, name string, message *string) {
 	}
 	c.subscribed = c.subscribed || message == nil
 	for l := range c.listeners {
-		if message != nil && len(l.news.messages) < listenerBacklog {
-			l.news.messages = append(l.news.messages, *message)
+		if message != nil && len(l.inbox.messages) < listenerBacklog {
+			l.inbox.messages = append(l.inbox.messages, *message)
 			signal(l.wake)
 		} else {
-			l.missLocked()
+			l.requestReadLocked()
 		}
 	}
 }

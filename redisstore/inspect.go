@@ -7,7 +7,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -16,8 +15,8 @@ import (
 )
 
 const (
-	inspectInterval = time.Second
-	feedBacklog     = 256
+	inspectInterval   = time.Second
+	inspectionBacklog = 256
 	// maxInspectionLag ends an inspection that has fallen behind, or whose connection is silent.
 	maxInspectionLag = 15 * time.Second
 )
@@ -51,51 +50,33 @@ type inspection struct {
 	epoch string
 }
 
-// feed is a subscription. One connection loses no message, and a pong follows all that came before it.
-type feed struct {
-	messages chan *redis.Message
-	pings    chan struct{}
-}
-
-// subscribe sends nil when the subscription has begun, and for each pong.
-func (in *inspection) subscribe(ctx context.Context) feed {
-	f := feed{make(chan *redis.Message, feedBacklog), make(chan struct{}, 1)}
-	go func() {
-		subscriber := in.store.link.shared.PSubscribe(ctx, globCharacters.ReplaceAllString(in.store.channels, `\$0`)+"*")
-		var pinging sync.WaitGroup
-		defer pinging.Wait()
-		pinging.Go(func() {
-			defer subscriber.Close()
-			for {
-				select {
-				case <-f.pings:
-					_ = subscriber.Ping(ctx) // The reader meets the same failure.
-				case <-ctx.Done():
-					return
-				}
-			}
-		})
-		for {
-			event, err := subscriber.Receive(ctx)
-			if err != nil {
-				in.fail(wrapError(err))
-				return
-			}
-			message, _ := event.(*redis.Message)
-			select {
-			case f.messages <- message:
-			case <-ctx.Done():
-				return
-			}
+// receive forwards a subscription's messages until it fails. It sends nil when the subscription has
+// begun, and for each pong. One connection loses no message, and a pong follows all that came before it.
+func (in *inspection) receive(ctx context.Context, subscriber *redis.PubSub, messages chan<- *redis.Message) error {
+	if err := subscriber.PSubscribe(ctx, globCharacters.ReplaceAllString(in.store.channels, `\$0`)+"*"); err != nil {
+		return wrapError(err)
+	}
+	for {
+		event, err := subscriber.Receive(ctx)
+		if err != nil {
+			return wrapError(err)
 		}
-	}()
-	return f
+		message, _ := event.(*redis.Message)
+		select {
+		case messages <- message:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
 }
 
+// run leaves each use of the subscriber to another goroutine, because any of them can block on a silent connection.
 func (in *inspection) run(ctx context.Context) error {
-	f := in.subscribe(ctx)
+	subscriber, messages := in.store.link.shared.PSubscribe(ctx), make(chan *redis.Message, inspectionBacklog)
+	context.AfterFunc(ctx, func() { _ = subscriber.Close() })
+	go func() { in.fail(in.receive(ctx, subscriber, messages)) }()
 	select {
-	case <-f.messages:
+	case <-messages:
 	case <-ctx.Done():
 		return ctx.Err()
 	}
@@ -107,7 +88,8 @@ func (in *inspection) run(ctx context.Context) error {
 	reset.Reset, reset.AsOf = true, asOf
 	in.send(reset)
 
-	// The first pong ends the messages that the reads may have seen already.
+	// Each round reads the expired leases and then sends a ping. They are reported at the pong, after
+	// every message that is older than the read. So the first pong also ends the messages that readAll may have seen.
 	var pinged time.Time
 	var expired store.Update
 	var now time.Time
@@ -118,8 +100,8 @@ func (in *inspection) run(ctx context.Context) error {
 			if expired, now, err = in.expired(ctx); err != nil {
 				return err
 			}
-			signal(f.pings)
-		case message := <-f.messages:
+			go func() { _ = subscriber.Ping(ctx) }() // If this fails, so does receive.
+		case message := <-messages:
 			if message != nil {
 				if strings.HasPrefix(message.Payload, "+? ") {
 					return errForeignRecord

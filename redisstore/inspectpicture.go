@@ -8,7 +8,7 @@ import (
 	"github.com/coco/coco/sdk/store"
 )
 
-// picture is what an inspection has reported, as far as it needs that to read later messages.
+// picture is the part of what an inspection has reported that it needs to make sense of later messages.
 type picture struct {
 	leases  map[store.LeaseID]store.LeaseInfo
 	claims  map[store.Slot]store.LeaseID
@@ -46,30 +46,33 @@ func (p *picture) apply(u *store.Update) {
 
 // updateFor reads a message on the channel of this name.
 func (p *picture) updateFor(channel, message string) (u store.Update) {
-	if resource, ok := strings.CutPrefix(channel, queueDir); ok {
+	resource, isQueue := strings.CutPrefix(channel, queueDir)
+	name, isLatch := strings.CutPrefix(channel, latchDir)
+	switch {
+	case isQueue:
 		if change, _, ok := decodeChange(message); ok {
 			for _, key := range change.Left {
 				u.Claims.Gone = append(u.Claims.Gone, store.Slot{Resource: parseResource(resource), Key: key})
 			}
 			u.Claims.Put = change.Joined
 		}
-	} else if name, ok := strings.CutPrefix(channel, latchDir); ok {
+	case isLatch:
 		if l, ok := decodeLatch(name, message); !ok {
 			u.Latches.Gone = []string{name}
 		} else if known := p.latches[name]; l.ID != known.ID || isNewer(l, known) {
 			u.Latches.Put = []store.Latch{l}
 		}
-	} else if channel == straysKey {
+	case channel == straysKey:
 		u.Strays.Gone = []string{message}
-	} else if channel == evictionsKey {
+	case channel == evictionsKey:
 		u.Evictions.Put = decodeEvictions(message)
-	} else if channel == leasesKey && message != "" {
+	case channel == leasesKey && message != "":
 		return p.leaseUpdate(message[0], message[1:])
 	}
 	return u
 }
 
-// leaseUpdate reads of a lease that began (+), or of leases that were closed (-) or lost (!).
+// leaseUpdate reads a message about a lease that began (+), or about leases that were closed (-) or lost (!).
 func (p *picture) leaseUpdate(sign byte, text string) (u store.Update) {
 	if sign == '+' {
 		id, record, _ := strings.Cut(text, " ")
@@ -89,7 +92,7 @@ func (p *picture) leaseUpdate(sign byte, text string) (u store.Update) {
 	return p.withClaims(u)
 }
 
-// withClaims makes the claims of leases go with them, and reports no loss twice.
+// withClaims adds to u the claims of the leases that go in it, and drops the losses that were reported before.
 func (p *picture) withClaims(u store.Update) store.Update {
 	u.Losses.Put = slices.DeleteFunc(u.Losses.Put, func(loss store.Loss) bool { return p.leases[loss.ID].ID == 0 })
 	if len(u.Leases.Gone) == 0 {
@@ -107,14 +110,14 @@ func (p *picture) withClaims(u store.Update) store.Update {
 	return u
 }
 
-// addOutdated adds what Redis drops without a word.
+// addOutdated adds to u the latches, losses and evictions that have expired, for which no message comes.
 func (p *picture) addOutdated(u *store.Update, now time.Time) {
 	for name, l := range p.latches {
 		if l.Expires.Before(now) {
 			u.Latches.Gone = append(u.Latches.Gone, name)
 		}
 	}
-	u.Losses.Gone, u.Evictions.Gone = olderThan(p.losses, now.Add(-memory)), olderThan(p.evicted, now.Add(-memory))
+	u.Losses.Gone, u.Evictions.Gone = olderThan(p.losses, now.Add(-historyRetention)), olderThan(p.evicted, now.Add(-historyRetention))
 }
 
 func olderThan[K comparable](times map[K]time.Time, limit time.Time) (keys []K) {

@@ -62,7 +62,8 @@ func (s *Store) readLatches(ctx context.Context, names []string, u *store.Update
 	return err
 }
 
-// readLosses does not know all the claims of a lease that is unswept, as a loss gains each when it leaves its queue.
+// readLosses reads the record of each lost lease. A claim is added to that record when it is swept out of
+// its queue, so the claims of a lease that is still unswept are not all known.
 func (s *Store) readLosses(ctx context.Context, leases, unswept []string) (losses []store.Loss, _ error) {
 	page := func(lease string, from int) command {
 		return command{"LRANGE", s.root + lossDir + lease, decimal(from), decimal(from + pageSize - 1)}

@@ -44,7 +44,7 @@ func (s *Store) Grant(ctx context.Context, owner store.Owner, ttl time.Duration)
 			"so nothing is granted for %v more; on a development server, turn this wait off with "+
 			"redisstore.WithoutRestartWait (redis.restart-wait: false in a file, --redis-restart-wait=false for cocotop)", wait)
 	}
-	if err := l.proveGrant(ctx, decodeStanding(answer)); err != nil {
+	if err := l.confirmGrant(ctx, decodeServerState(answer)); err != nil {
 		return nil, err
 	}
 	l.writes = newWriter(l)
@@ -52,9 +52,9 @@ func (s *Store) Grant(ctx context.Context, owner store.Owner, ttl time.Duration)
 	return l, nil
 }
 
-// proveGrant returns when ctx ends. It takes back a lease that cannot be trusted, which would otherwise show as a loss.
-func (l *lease) proveGrant(ctx context.Context, server standing) error {
-	_, err := detach(ctx, func() (reply, error) { return reply{}, l.proveMaster(ctx, l.store.link.client(), server) })
+// confirmGrant closes a new lease if its server cannot be confirmed as the master. Left to expire, it would show as a loss.
+func (l *lease) confirmGrant(ctx context.Context, server serverState) error {
+	_, err := detach(ctx, func() (reply, error) { return reply{}, l.confirmMaster(ctx, l.store.link.client(), server) })
 	if err != nil {
 		_ = l.act(ctx, "close", "clean")
 	}
@@ -63,18 +63,19 @@ func (l *lease) proveGrant(ctx context.Context, server standing) error {
 
 func (l *lease) ID() store.LeaseID { return l.id }
 
+// act runs one of the actions of lease.lua.
 func (l *lease) act(ctx context.Context, action string, args ...string) error {
 	_, err := l.store.run(ctx, leaseScript, append([]string{action, l.name}, args...)...)
 	return err
 }
 
 func (l *lease) Renew(ctx context.Context) error {
-	return l.store.link.reach(ctx, min(l.ttl/12, maxPoolPatience), func(ctx context.Context, client redis.UniversalClient) error {
+	return l.store.link.hedge(ctx, min(l.ttl/12, maxHedgeDelay), func(ctx context.Context, client redis.UniversalClient) error {
 		answer, err := l.store.call(ctx, client, leaseScript, l.store.meta, []any{"renew", l.name, millis(l.ttl)})
 		if err != nil {
 			return err
 		}
-		return l.proveMaster(ctx, client, decodeStanding(answer))
+		return l.confirmMaster(ctx, client, decodeServerState(answer))
 	})
 }
 
@@ -134,11 +135,11 @@ func (l *lease) Remove(ctx context.Context, c store.Claim) error {
 	return store.ErrNoClaim
 }
 
-// Claims goes by the queues themselves, so that it misses a claim that was deleted from one.
+// Claims reads the queues and not only the lease's hash, so that a claim which was deleted from its queue is not listed.
 func (l *lease) Claims(ctx context.Context) ([]store.Claim, error) {
 	claims, err := l.store.queuesOf(ctx, l.id)
 	if err == nil {
-		// If the lease is still there, no claim was missing for want of it.
+		// The lease may have ended during the reads, and taken its claims with it.
 		err = l.act(ctx, "check")
 	}
 	return slices.DeleteFunc(claims, func(c store.Claim) bool { return c.Lease != l.id }), err
@@ -168,7 +169,7 @@ func (s *Store) queuesOf(ctx context.Context, leases ...store.LeaseID) (claims [
 	return claims, err
 }
 
-// evictions are the last day's, oldest first.
+// evictions returns those of the last day, oldest first.
 func (s *Store) evictions(ctx context.Context) ([]store.EvictionInfo, error) {
 	answer, err := s.read(ctx, command{"ZRANGE", s.root + evictionsKey, "0", "-1"})
 	return decodeEvictions(answer.at(0).texts()...), err

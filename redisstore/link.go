@@ -12,8 +12,8 @@ import (
 	"github.com/coco/coco/sdk/store"
 )
 
-// maxPoolPatience is the longest that a renewal waits for the application's client alone.
-const maxPoolPatience = 500 * time.Millisecond
+// maxHedgeDelay is the longest that a renewal waits for the application's client before it also tries the spare.
+const maxHedgeDelay = 500 * time.Millisecond
 
 var errSpareClosed = errors.New("the spare connection was closed with the last lease")
 
@@ -23,6 +23,7 @@ var errSpareClosed = errors.New("the spare connection was closed with the last l
 // of the store's own. If only the spare answers, every script takes it until the next renewal: a lease
 // that is renewed while its releases cannot get through would block others for good.
 type link struct {
+	// shared is the application's client.
 	shared             redis.UniversalClient
 	database, poolSize int
 	newSpare           func() redis.UniversalClient
@@ -34,14 +35,14 @@ type link struct {
 	// spare is made when it is first needed, and closed with the last of the leases.
 	spare    redis.UniversalClient
 	leases   int
-	diverted bool
+	useSpare bool
 }
 
-// client is the one for a script to take now.
+// client returns the client through which scripts go now.
 func (l *link) client() redis.UniversalClient {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.diverted {
+	if l.useSpare {
 		return l.spare
 	}
 	return l.shared
@@ -58,12 +59,12 @@ func (l *link) dropLease() {
 	defer l.mu.Unlock()
 	if l.leases--; l.leases == 0 && l.spare != nil {
 		_ = l.spare.Close()
-		l.spare, l.diverted = nil, false
+		l.spare, l.useSpare = nil, false
 	}
 }
 
-// spareClient returns nil if there is no lease, as nothing would close it.
-func (l *link) spareClient() redis.UniversalClient {
+// openSpare makes the spare client if there is none. It returns nil if there is no lease, as nothing would close it.
+func (l *link) openSpare() redis.UniversalClient {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.spare == nil && l.leases > 0 {
@@ -72,9 +73,10 @@ func (l *link) spareClient() redis.UniversalClient {
 	return l.spare
 }
 
-// reach makes an attempt through the shared client, and one through the spare as well if the first
-// fails or takes longer than patience. It returns the first answer, or else the shared client's failure.
-func (l *link) reach(ctx context.Context, patience time.Duration, attempt func(context.Context, redis.UniversalClient) error) error {
+// hedge makes an attempt through the shared client, and one through the spare as well if the first
+// fails or takes longer than delay. It returns the first answer, or else the shared client's failure.
+// Later scripts go through the client that gave the answer.
+func (l *link) hedge(ctx context.Context, delay time.Duration, attempt func(context.Context, redis.UniversalClient) error) error {
 	if err := ctx.Err(); err != nil {
 		return wrapError(err)
 	}
@@ -92,24 +94,24 @@ func (l *link) reach(ctx context.Context, patience time.Duration, attempt func(c
 		}
 	}
 	start(l.shared)
-	impatient := time.NewTimer(patience)
-	defer impatient.Stop()
+	timer := time.NewTimer(delay)
+	defer timer.Stop()
 	var failure error
 	for running > 0 {
 		select {
-		case <-impatient.C:
-			start(l.spareClient())
+		case <-timer.C:
+			start(l.openSpare())
 		case r := <-results:
-			// A refusal of the spare says nothing of the shared client, whose hooks may log it in.
+			// A refusal counts as an answer only from the shared client. The spare lacks its hooks, which may be what logs it in.
 			if r.err == nil || errors.Is(r.err, store.ErrNoLease) || r.client == l.shared && errors.Is(r.err, store.ErrRefused) {
-				l.prefer(r.client)
+				l.routeThrough(r.client)
 				return r.err
 			}
 			if running--; r.client == l.shared {
 				failure = r.err
 			}
-			if impatient.Stop() {
-				start(l.spareClient())
+			if timer.Stop() {
+				start(l.openSpare())
 			}
 		case <-ctx.Done():
 			return wrapError(ctx.Err())
@@ -118,13 +120,13 @@ func (l *link) reach(ctx context.Context, patience time.Duration, attempt func(c
 	return failure
 }
 
-func (l *link) prefer(client redis.UniversalClient) {
+func (l *link) routeThrough(client redis.UniversalClient) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.diverted = client == l.spare
+	l.useSpare = client == l.spare
 }
 
-// master returns client's connections to the one server that has the store's keys.
+// master returns the part of client that is connected to the server which has the store's keys.
 func (s *Store) master(ctx context.Context, client redis.UniversalClient) (*redis.Client, error) {
 	if cluster, ok := client.(*redis.ClusterClient); ok {
 		node, err := cluster.MasterForKey(ctx, s.meta[0])

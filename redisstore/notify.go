@@ -8,24 +8,25 @@ import (
 	"sync"
 	"time"
 
+	"github.com/coco/coco/internal/retry"
 	"github.com/coco/coco/sdk/store"
 )
 
-// lastWords is how long a latch that has gone is still listened to.
-const lastWords = 50 * time.Millisecond
+// finalMessageWait is how long a watch still listens after it has found that its latch has gone.
+const finalMessageWait = 50 * time.Millisecond
 
-// follower is one watch.
+// follower turns one channel's messages into a watch's reports.
 type follower interface {
 	// read reports the present state.
 	read(ctx context.Context) error
-	// hear reports a message. It returns false if the state must be read for the message to make sense.
-	hear(message string) bool
-	// premises is called from another goroutine than the other two.
-	premises() premises
+	// handle reports a message. It returns false if the state must be read for the message to make sense.
+	handle(message string) bool
+	// dependencies is called by the heartbeat, and so on another goroutine than read and handle.
+	dependencies() dependencies
 }
 
-// premises are what a watch's last report rests on, and what can end with no message on its channel.
-type premises struct {
+// dependencies are the things in a watch's last report that can end with no message on its channel.
+type dependencies struct {
 	leases []store.LeaseID
 	// until, unless it is zero, is when the state expires by the server's clock.
 	until time.Time
@@ -34,21 +35,19 @@ type premises struct {
 // ChecksItsWatches implements [store.SelfChecker].
 func (s *Store) ChecksItsWatches() {}
 
-// follow reads the state once the subscription stands, so that nothing falls between the two. It waits
-// for that no longer than headStart, and then reads both before and after.
-func (s *Store) follow(ctx context.Context, channel string, headStart time.Duration, l *listener) error {
-	defer s.hub.listen(s.channels+channel, l)()
+// follow runs a watch. It reads the state after the subscription has begun, so that no change falls
+// between the two. If the subscription takes longer than subscribeWait, it also reads before.
+func (s *Store) follow(ctx context.Context, channel string, subscribeWait time.Duration, l *listener) error {
+	s.hub.addListener(s.channels+channel, l)
+	defer s.hub.removeListener(s.channels+channel, l)
 	select {
 	case <-l.wake:
-	case <-time.After(headStart):
+	case <-time.After(subscribeWait):
 	case <-ctx.Done():
 	}
-	news := s.hub.take(l)
-	for news.missed = true; ; news = s.hub.take(l) {
-		if news.failure != nil {
-			return news.failure
-		}
-		if err := s.catchUp(ctx, l, news); err != nil {
+	in := s.hub.takeInbox(l)
+	for in.mustRead = true; in.failure == nil; in = s.hub.takeInbox(l) {
+		if err := s.catchUp(ctx, l, in); err != nil {
 			return err
 		}
 		select {
@@ -57,13 +56,14 @@ func (s *Store) follow(ctx context.Context, channel string, headStart time.Durat
 			return ctx.Err()
 		}
 	}
+	return in.failure
 }
 
-// catchUp reports the messages, or reads the state if they are not the whole story.
-func (s *Store) catchUp(ctx context.Context, l *listener, news news) error {
-	current := !news.missed
-	for _, message := range news.messages {
-		current = current && l.follower.hear(message)
+// catchUp reports the messages, or reads the state if some change may be missing from them.
+func (s *Store) catchUp(ctx context.Context, l *listener, in inbox) error {
+	current := !in.mustRead
+	for _, message := range in.messages {
+		current = current && l.follower.handle(message)
 	}
 	if current {
 		return nil
@@ -72,10 +72,10 @@ func (s *Store) catchUp(ctx context.Context, l *listener, news news) error {
 	defer cancel()
 	err := l.follower.read(ctx)
 	if errors.Is(err, store.ErrNoLatch) {
-		// It may have reached zero just before it went, in a message that is on its way.
-		time.Sleep(lastWords)
-		for _, message := range append(news.messages, s.hub.take(l).messages...) {
-			l.follower.hear(message)
+		// The latch may have reached zero just before it went, and that message may still be on its way.
+		retry.Sleep(ctx, finalMessageWait)
+		for _, message := range append(in.messages, s.hub.takeInbox(l).messages...) {
+			l.follower.handle(message)
 		}
 	}
 	return err
@@ -83,7 +83,7 @@ func (s *Store) catchUp(ctx context.Context, l *listener, news news) error {
 
 // WatchQueue implements [store.Notifier].
 func (s *Store) WatchQueue(ctx context.Context, r store.Resource, report func(store.Change)) error {
-	// With no head start, a waiter whose turn has already come learns of it a round trip sooner.
+	// The first read does not wait for the subscription, so a waiter whose turn has already come learns of it a round trip sooner.
 	return s.follow(ctx, queueDir+resourceText(r), 0, &listener{follower: &queueFollower{store: s, resource: r, report: report}})
 }
 
@@ -121,7 +121,7 @@ func (f *queueFollower) read(ctx context.Context) error {
 	return nil
 }
 
-func (f *queueFollower) hear(message string) bool {
+func (f *queueFollower) handle(message string) bool {
 	change, before, ok := decodeChange(message)
 	if !ok {
 		return false
@@ -133,7 +133,8 @@ func (f *queueFollower) hear(message string) bool {
 	return fits
 }
 
-// apply takes a change that is new and fits into the picture, and gives it its horizon.
+// apply updates places and sets the change's horizon. A change is not new if the last read showed it
+// already. It does not fit if the claim before the one that joins is not the last of places.
 func (f *queueFollower) apply(change *store.Change, before string) (isNew, fits bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -157,15 +158,15 @@ func (f *queueFollower) apply(change *store.Change, before string) (isNew, fits 
 	return true, true
 }
 
-func (f *queueFollower) premises() (p premises) {
+func (f *queueFollower) dependencies() (d dependencies) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for _, place := range f.places {
 		if place.lease != 0 { // A record that cannot be read has none.
-			p.leases = append(p.leases, place.lease)
+			d.leases = append(d.leases, place.lease)
 		}
 	}
-	return p
+	return d
 }
 
 // decodeChange reads a queue's message: the keys that left, or one claim and the key before it.
@@ -183,12 +184,13 @@ func decodeChange(message string) (change store.Change, before string, ok bool) 
 
 // WatchLatch implements [store.Notifier].
 func (s *Store) WatchLatch(ctx context.Context, l store.Latch, report func(store.Latch)) error {
-	// A later read cannot make up for the last state of a latch that has gone.
+	// This waits for the subscription, because no later read can show the last state of a latch that has gone.
 	return s.follow(ctx, latchDir+l.Name, answerTimeout, &listener{follower: &latchFollower{s, l, l.Expires, report}})
 }
 
 type latchFollower struct {
-	store   *Store
+	store *Store
+	// latch is the state that was reported last. The heartbeat may read only expires, which never changes.
 	latch   store.Latch
 	expires time.Time
 	report  func(store.Latch)
@@ -207,9 +209,9 @@ func (f *latchFollower) read(ctx context.Context) error {
 	return nil
 }
 
-func (f *latchFollower) premises() premises { return premises{until: f.expires} }
+func (f *latchFollower) dependencies() dependencies { return dependencies{until: f.expires} }
 
-func (f *latchFollower) hear(message string) bool {
+func (f *latchFollower) handle(message string) bool {
 	now, ok := decodeLatch(f.latch.Name, message)
 	if !ok || now.ID != f.latch.ID {
 		return false
@@ -221,12 +223,12 @@ func (f *latchFollower) hear(message string) bool {
 	return true
 }
 
-// isNewer compares two states of one latch.
+// isNewer reports whether a is a later state of one latch than b.
 func isNewer(a, b store.Latch) bool { return a.Remaining < b.Remaining || a.Failed && !b.Failed }
 
 // WatchEvictions implements [store.Notifier].
 func (s *Store) WatchEvictions(ctx context.Context, lease store.LeaseID, report func(store.Eviction)) error {
-	return s.follow(ctx, evictionsKey, pulseInterval, &listener{follower: evictionFollower{s, lease, report}, patient: true})
+	return s.follow(ctx, evictionsKey, heartbeatInterval, &listener{follower: evictionFollower{s, lease, report}, background: true})
 }
 
 type evictionFollower struct {
@@ -244,9 +246,11 @@ func (f evictionFollower) read(ctx context.Context) error {
 	return err
 }
 
-func (f evictionFollower) premises() premises { return premises{leases: []store.LeaseID{f.lease}} }
+func (f evictionFollower) dependencies() dependencies {
+	return dependencies{leases: []store.LeaseID{f.lease}}
+}
 
-func (f evictionFollower) hear(message string) bool {
+func (f evictionFollower) handle(message string) bool {
 	f.reportOwn(decodeEvictions(message))
 	return true
 }

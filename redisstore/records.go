@@ -25,11 +25,11 @@ const (
 	evictionsKey = "evictions" // a sorted set of evictionRecords by time, and its channel
 	runDir       = "run:"      // <bytes of name>:<name>:<run>: the token under which the run succeeded
 	straysKey    = "strays"    // no key, but the channel of strays that were removed
-	echoDir      = "echo:"     // <id>: no key, but the channel on which one subscriber hears its pulse
+	echoDir      = "echo:"     // <id>: no key, but the channel on which one subscriber hears its heartbeat
 
 	partField = "part:"
-	// memory is how long losses and evictions are kept.
-	memory = 24 * time.Hour
+	// historyRetention is how long losses and evictions are kept.
+	historyRetention = 24 * time.Hour
 )
 
 func runKey(name, run string) string {
@@ -48,7 +48,7 @@ func decimal[N ~int64 | ~int](n N) string { return strconv.FormatInt(int64(n), 1
 // millis rounds up, and allows for the server's clock being rounded down.
 func millis(d time.Duration) string { return decimal(d.Milliseconds() + 2) }
 
-// newID is chosen here, so that a script that runs twice creates one thing.
+// newID makes the id of a lease or a latch. The client chooses it, so that a script that runs twice creates only one.
 func newID() int64 { return 1 + rand.Int64N(math.MaxInt64) }
 
 // cutNumbers fills numbers from the start of text, where a space follows each.
@@ -64,7 +64,7 @@ func cutNumbers(text string, numbers []int64) (rest string, ok bool) {
 	return text, true
 }
 
-// encodeClaim gives a record less its token, which the script puts in front.
+// encodeClaim returns a record without its token, which the script puts in front.
 func encodeClaim(c *store.Claim) string {
 	var buffer [160]byte
 	b := buffer[:0]
@@ -136,7 +136,7 @@ func decodeLease(id store.LeaseID, text string) (store.LeaseInfo, bool) {
 	return store.LeaseInfo{ID: id, Owner: r.Owner, TTL: time.Duration(r.TTLMS) * time.Millisecond, Started: time.UnixMilli(r.StartedMS)}, err == nil
 }
 
-// evictionRecord is both the notice to the holder and the operators' memory of it.
+// evictionRecord is both the notice that is sent to the holder and the entry in the operators' history.
 type evictionRecord struct {
 	Lease  store.LeaseID `json:"lease,string"`
 	Claim  store.ClaimID `json:"claim"`

@@ -244,10 +244,15 @@ func TestAWatchNeverShowsAClaimWithoutThoseAheadOfIt(t *testing.T) {
 	var joined, alone atomic.Bool
 	started := make(chan struct{}, 1)
 	go func() {
+		// The watch reads again when its subscription begins, and may find the first claim then.
+		firstSeen := false
 		_ = s.WatchQueue(t.Context(), job, func(change store.Change) {
-			if n := len(change.Joined); n > 0 && change.Joined[n-1].ID == 2 {
-				alone.CompareAndSwap(false, n == 1 && !change.Reset && !joined.Load())
-				joined.Store(true)
+			firstSeen = firstSeen && !change.Reset
+			for _, c := range change.Joined {
+				if firstSeen = firstSeen || c.ID == 1; c.ID == 2 {
+					alone.CompareAndSwap(false, !firstSeen)
+					joined.Store(true)
+				}
 			}
 			if len(started) == 0 {
 				started <- struct{}{}
@@ -255,8 +260,10 @@ func TestAWatchNeverShowsAClaimWithoutThoseAheadOfIt(t *testing.T) {
 		})
 	}()
 	<-started
+	testenv.Eventually(t, "the subscription", func() bool { return subscriptions(t, server) == 1 })
 	l := grant(t, s, "holder", time.Hour)
-	unannounced := fmt.Sprintf("1 %d 1 1 1 0 0 0 8 0 lock:job", l.ID())
+	// A read would take out a claim whose token is from before the epoch.
+	unannounced := fmt.Sprintf("%s %d 1 1 1 0 0 0 8 0 lock:job", server.Admin.HGet(t.Context(), root+"meta", "last").Val(), l.ID())
 	testenv.Check(t, server.Admin.RPush(t.Context(), jobQueue, unannounced).Err())
 	join(t, l, exclusive(job, 2))
 	testenv.Eventually(t, "the second claim", joined.Load)

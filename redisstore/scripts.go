@@ -19,16 +19,17 @@ import (
 var sources embed.FS
 
 var (
-	leaseScript = script("core", "lease")
-	batchScript = script("core", "batch")
-	stateScript = script("core", "state")
-	pulseScript = script("core", "pulse")
-	latchScript = script("core", "latch")
-	evictScript = script("core", "evict")
-	strayScript = script("core", "stray")
-	readScript  = script("read")
+	leaseScript     = script("core", "lease")
+	batchScript     = script("core", "batch")
+	stateScript     = script("core", "state")
+	heartbeatScript = script("core", "heartbeat")
+	latchScript     = script("core", "latch")
+	evictScript     = script("core", "evict")
+	strayScript     = script("core", "stray")
+	readScript      = script("read")
 )
 
+// script joins files of the lua directory into one script.
 func script(names ...string) *redis.Script {
 	var source []byte
 	for _, name := range names {
@@ -41,13 +42,14 @@ func script(names ...string) *redis.Script {
 	return redis.NewScript(string(source))
 }
 
-// call returns when the Redis client does, which may be long after ctx has ended.
+// call runs a script, and returns when the Redis client does. That may be long after ctx has ended.
 func (s *Store) call(ctx context.Context, client redis.UniversalClient, script *redis.Script, keys []string, args []any) (reply, error) {
 	value, err := script.Run(ctx, client, keys, append(args, &s.channels)...).Result()
 	return reply{value}, s.wrapErrorOf(client, err)
 }
 
-// wrapErrorOf takes a closed client for a refusal only if the application closed it.
+// wrapErrorOf is [wrapError] for a call that may have gone through the spare client. That the spare was
+// closed is no refusal, because the next attempt goes through the application's client.
 func (s *Store) wrapErrorOf(client redis.UniversalClient, err error) error {
 	if errors.Is(err, redis.ErrClosed) && client != s.link.shared {
 		err = errSpareClosed
@@ -55,6 +57,7 @@ func (s *Store) wrapErrorOf(client redis.UniversalClient, err error) error {
 	return wrapError(err)
 }
 
+// run runs a script, and returns as soon as ctx ends.
 func (s *Store) run(ctx context.Context, script *redis.Script, args ...string) (reply, error) {
 	return s.runAt(ctx, script, metaKey, args)
 }
@@ -88,13 +91,13 @@ func detach(ctx context.Context, call func() (reply, error)) (reply, error) {
 	}
 }
 
-// command is one that only reads.
+// command is a Redis command that only reads.
 type command []string
 
 // anyType goes in front of a command whose key may hold junk. A key of the wrong type then gives the number -1.
 const anyType = "ANYTYPE"
 
-// read has a reply for each command, all from one moment.
+// read returns a reply for each command, all from one moment.
 func (s *Store) read(ctx context.Context, commands ...command) (reply, error) {
 	var args []string
 	for _, c := range commands {
@@ -106,7 +109,7 @@ func (s *Store) read(ctx context.Context, commands ...command) (reply, error) {
 // pageSize bounds the work of one script, during which the server serves nobody else.
 const pageSize = 1000
 
-// readEach has a reply for each item, a page at a time.
+// readEach returns a reply for each item. It reads a page of them at a time.
 func readEach[T any](ctx context.Context, s *Store, items []T, ask func(T) command) (replies []reply, _ error) {
 	for page := range slices.Chunk(items, pageSize) {
 		commands := make([]command, len(page))
@@ -124,8 +127,8 @@ func readEach[T any](ctx context.Context, s *Store, items []T, ask func(T) comma
 	return replies, nil
 }
 
-// scan visits each field that is in one of the hashes throughout, at least once, until visit says no
-// more. Hashes share a script, so that many small ones cost few requests.
+// scan visits each field that is in one of the hashes throughout, at least once, until visit returns
+// false. Hashes share a script, so that many small ones cost few requests.
 func (s *Store) scan(ctx context.Context, keys []string, visit func(field, value string) (more bool)) error {
 	const fewestFields = 10
 	type position struct{ key, cursor string }
@@ -167,7 +170,7 @@ func (r reply) text() string {
 	return text
 }
 
-// number also reads one that Redis gives as text.
+// number also parses a number that Redis gives as text.
 func (r reply) number() int64 {
 	if n, ok := r.value.(int64); ok {
 		return n

@@ -10,7 +10,7 @@ import (
 // stateRead asks for one queue or latch. Reads share a script, so that thousands of watches that
 // open at once cost a few requests.
 type stateRead struct {
-	ticket
+	requestState
 	key string
 
 	state   reply
@@ -26,7 +26,7 @@ func newReader(s *Store) *batcher[*stateRead] {
 	}, s.readStates)
 }
 
-func (s *Store) readStates(ctx context.Context, _ *flight, reads []*stateRead) error {
+func (s *Store) readStates(ctx context.Context, _ *sentBatch, reads []*stateRead) error {
 	keys := make([]any, len(reads), len(reads)+1)
 	for i, r := range reads {
 		keys[i] = &r.key

@@ -4,12 +4,17 @@ import (
 	"context"
 	"strconv"
 	"strings"
+	"time"
 
+	"github.com/coco/coco/internal/retry"
 	"github.com/coco/coco/sdk/store"
 )
 
 // ownerStrayDir begins the key of a stray that is a field of the hash of owners.
 const ownerStrayDir = ownersKey + " "
+
+// rereadPolicy spaces the attempts to remove a record that keeps changing.
+var rereadPolicy = retry.Policy{Pause: retry.Backoff{First: 10 * time.Millisecond, Longest: time.Second}}
 
 func (s *Store) stray(key, kind string) store.Stray {
 	return store.Stray{Key: s.root + key, Problem: "it is no " + kind + "'s record"}
@@ -61,7 +66,7 @@ func (s *Store) RemoveStray(ctx context.Context, key string) error {
 	default:
 		return store.ErrNoStray
 	}
-	for {
+	for range rereadPolicy.Attempts(ctx) {
 		answer, err := s.read(ctx, commands...)
 		if err != nil {
 			return err
@@ -74,4 +79,5 @@ func (s *Store) RemoveStray(ctx context.Context, key string) error {
 			return err
 		}
 	}
+	return wrapError(ctx.Err())
 }

@@ -5,20 +5,22 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/coco/coco/internal/retry"
 )
 
-const (
-	firstReconnectPause = 20 * time.Millisecond
-	// lastReconnectPause is also how often the watches read while there is no subscription.
-	lastReconnectPause = time.Second
-)
+// reconnect also sets how often the watches read while there is no subscription, since they read after each failure.
+var reconnect = retry.Policy{Pause: retry.Backoff{First: 20 * time.Millisecond, Longest: time.Second}, HealthyAfter: time.Second}
 
 // connection is one subscriber connection of a hub.
 type connection struct {
 	hub *hub
-	// echo is a channel of its own. heard is signalled when the subscription to it stands, and for each message there.
+	// echo is a channel that only this connection subscribes to. heard is signalled when that
+	// subscription begins, and for each message on it.
 	echo  string
 	heard chan struct{}
+	// waiting is signalled when there is a watch that a caller waits on. That keeps the heartbeat fast.
+	waiting chan struct{}
 
 	// changed is guarded by hub.mu. It has the channels that gained their first listener or lost their
 	// last, and wake is signalled for each.
@@ -26,47 +28,40 @@ type connection struct {
 	wake    chan struct{}
 }
 
-// run keeps a connection until ctx ends.
-func (h *hub) run(ctx context.Context, hurry <-chan struct{}) {
-	for pause := firstReconnectPause; ; pause = min(2*pause, lastReconnectPause) {
-		c := &connection{
-			hub: h, echo: echoDir + decimal(newID()), heard: make(chan struct{}, 1), changed: map[string]struct{}{}, wake: make(chan struct{}, 1),
-		}
-		if !h.adopt(ctx, c) {
+// stayConnected replaces each connection that fails, until ctx ends.
+func (h *hub) stayConnected(ctx context.Context) {
+	for range reconnect.Attempts(ctx) {
+		c := h.beginConnection(ctx)
+		if c == nil {
 			return
 		}
-		began := time.Now()
 		alive, broken := context.WithCancel(ctx)
 		go c.subscribe(alive, broken)
-		failure := c.check(alive, hurry)
+		failure := c.monitor(alive)
 		broken()
-		h.drop(c, failure)
-		if time.Since(began) > lastReconnectPause {
-			pause = firstReconnectPause
-		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
-		}
+		h.endConnection(c, failure)
 	}
 }
 
-// adopt reports false if ctx has ended, as the hub may have another goroutine by now.
-func (h *hub) adopt(ctx context.Context, c *connection) bool {
+// beginConnection returns nil if ctx has ended, because the hub may have started another goroutine by now.
+func (h *hub) beginConnection(ctx context.Context) *connection {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if ctx.Err() != nil {
-		return false
+		return nil
 	}
-	h.current = c
+	h.current = &connection{
+		hub: h, echo: echoDir + decimal(newID()), changed: map[string]struct{}{},
+		heard: make(chan struct{}, 1), waiting: make(chan struct{}, 1), wake: make(chan struct{}, 1),
+	}
 	for name := range h.channels {
-		h.changedLocked(name)
+		h.noteChangeLocked(name)
 	}
-	return true
+	return h.current
 }
 
-// drop has every watch read its state, or ends them all if there is a failure.
-func (h *hub) drop(c *connection, failure error) {
+// endConnection has every watch read its state, or ends them all if there is a failure.
+func (h *hub) endConnection(c *connection, failure error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.current != c {
@@ -76,8 +71,8 @@ func (h *hub) drop(c *connection, failure error) {
 	for _, channel := range h.channels {
 		channel.subscribed = false
 		for l := range channel.listeners {
-			if l.missLocked(); failure != nil {
-				l.news.failure = failure
+			if l.requestReadLocked(); failure != nil {
+				l.inbox.failure = failure
 			}
 		}
 	}
@@ -97,10 +92,7 @@ func (c *connection) subscribe(ctx context.Context, broken func()) {
 	if subscriber.Subscribe(ctx, s.channels+c.echo) != nil {
 		return
 	}
-	go func() {
-		defer broken()
-		c.receive(ctx, subscriber)
-	}()
+	go c.receive(ctx, subscriber, broken)
 	for {
 		select {
 		case <-c.wake:
@@ -129,8 +121,9 @@ func (c *connection) takeChanges() (added, dropped []string) {
 	return added, dropped
 }
 
-// receive returns when the connection fails or is closed.
-func (c *connection) receive(ctx context.Context, subscriber *redis.PubSub) {
+// receive passes on what the server sends, until the connection fails or is closed.
+func (c *connection) receive(ctx context.Context, subscriber *redis.PubSub, broken func()) {
+	defer broken()
 	echo := c.hub.store.channels + c.echo
 	deliver := func(channel string, message *string) {
 		if channel == echo {

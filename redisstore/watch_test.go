@@ -70,8 +70,8 @@ func TestWaitingCostsNoTrafficForEachName(t *testing.T) {
 	w := watchMany(t, s, names)
 	// A watch reads when it opens, and again when its subscription stands, unless it stood by then.
 	testenv.Eventually(t, "the subscriptions", func() bool { return subscriptions(t, server) == names })
-	pulses := calls(t, server, "publish")
-	testenv.Eventually(t, "three pulses", func() bool { return calls(t, server, "publish") >= pulses+3 })
+	heartbeats := calls(t, server, "publish")
+	testenv.Eventually(t, "three heartbeats", func() bool { return calls(t, server, "publish") >= heartbeats+3 })
 	if reads := calls(t, server, "lrange"); reads > 2*names+names/10 || scripts.Load() > names/4 {
 		t.Errorf("%d quiet watches read %d queues in %d scripts", names, reads, scripts.Load())
 	}

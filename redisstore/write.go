@@ -17,12 +17,12 @@ const (
 	bytesPerWrite = 512
 	// batchPace is about how long the server works on a batch of a usual size.
 	batchPace = 200 * time.Microsecond
-	// maxLanes bounds the connections that a lease's writes take from the application's pool. They
-	// also leave half of the pool alone.
+	// maxLanes bounds the batches that a lease has in flight, since each takes a connection from the
+	// application's pool. A small pool lowers the bound to half of its size.
 	maxLanes = 10
 )
 
-// The actions, as batch.lua spells them.
+// These are the actions as batch.lua spells them.
 const (
 	enqueue        = 'e'
 	enqueueIfEmpty = 'i'
@@ -39,7 +39,7 @@ const (
 
 // write is one claim on its way into its queue, or out.
 type write struct {
-	ticket
+	requestState
 	id       store.ClaimID
 	resource store.Resource
 	text     string
@@ -64,7 +64,8 @@ func newWriter(l *lease) *batcher[*write] {
 	}, l.send)
 }
 
-func (l *lease) send(ctx context.Context, f *flight, writes []*write) error {
+// send runs one batch of writes. The layout of the arguments and of the reply is at the top of batch.lua.
+func (l *lease) send(ctx context.Context, sent *sentBatch, writes []*write) error {
 	const head = 4
 	n := len(writes)
 	args, actions := make([]any, head+3*n, head+3*n+1), make([]byte, n)
@@ -77,10 +78,10 @@ func (l *lease) send(ctx context.Context, f *flight, writes []*write) error {
 		}
 	}
 	var awaited []byte
-	for _, number := range f.awaited {
+	for _, number := range sent.awaited {
 		awaited = append(strconv.AppendInt(awaited, number, 10), ',')
 	}
-	args[0], args[1], args[2], args[3] = &l.name, f.number, string(awaited), string(actions)
+	args[0], args[1], args[2], args[3] = &l.name, sent.number, string(awaited), string(actions)
 	answers, err := l.store.call(ctx, l.store.link.client(), batchScript, l.store.meta, args)
 	if err != nil {
 		return err

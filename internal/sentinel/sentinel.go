@@ -2,8 +2,9 @@
 package sentinel
 
 import (
+	"cmp"
 	"context"
-	"errors"
+	"fmt"
 	"net"
 	"slices"
 	"strconv"
@@ -20,13 +21,13 @@ const (
 	bufferSize  = 4096
 )
 
-// Client is go-redis's failover client, which keeps its sentinels to itself, and a way to reach them.
+// Client is go-redis's failover client, with connections of its own to the sentinels. go-redis does not expose those that it has.
 type Client struct {
 	*redis.Client
 	options redis.FailoverOptions
 
 	mu sync.Mutex
-	// peers go by address. The map is nil once the client is closed.
+	// peers has a client for each sentinel, by its address. The map is nil once the client is closed.
 	peers map[string]*peer
 }
 
@@ -53,29 +54,19 @@ func (c *Client) Close() error {
 	return c.Client.Close()
 }
 
-// Poll is what the sentinels say of one server.
-type Poll struct {
-	// For counts the sentinels that take it for the master, and see nothing wrong with it.
-	For int
-	// Sentinels and Replicas are the most that any of them knows of, whether those are up or not.
-	Sentinels, Replicas int
-	// Failure is why some sentinel gave no answer.
-	Failure error
-}
-
-// Won reports whether a majority is for the server. A failover needs a majority too, so none has happened.
-func (p Poll) Won() bool { return p.For > p.Sentinels/2 }
-
-// Poll asks about the server with this run id. It asks the sentinels that the client was given and those
-// that they name, and returns when the server has won, all have answered or ctx has ended.
-func (c *Client) Poll(ctx context.Context, runID string) Poll {
-	ctx, cancel := context.WithCancel(ctx)
+// ConfirmMaster returns nil as soon as a majority of the sentinels take the server with this run id for
+// the master, and see nothing wrong with it. A failover needs the votes of a majority too. It asks the
+// sentinels that the client was given, and any others that those name.
+//
+// It also returns the most replicas that any sentinel knows of, whether those are up or not.
+func (c *Client) ConfirmMaster(ctx context.Context, runID string, timeout time.Duration) (replicas int, _ error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	answers, asked, waiting := make(chan answer), map[string]bool{}, 0
+	answers, asked, pending := make(chan answer), map[string]bool{}, 0
 	askAll := func(addresses []string) {
 		for _, address := range addresses {
 			if !asked[address] {
-				asked[address], waiting = true, waiting+1
+				asked[address], pending = true, pending+1
 				go func() {
 					select {
 					case answers <- c.ask(ctx, address):
@@ -85,33 +76,35 @@ func (c *Client) Poll(ctx context.Context, runID string) Poll {
 			}
 		}
 	}
-	// One sentinel may have several addresses, so votes go by its id.
-	poll, voters := Poll{Sentinels: len(c.options.SentinelAddrs)}, map[string]bool{}
-	for askAll(c.options.SentinelAddrs); waiting > 0; waiting-- {
+	askAll(c.options.SentinelAddrs)
+	// One sentinel may have several addresses, so votes are counted by its id.
+	votes, sentinels, failure := map[string]bool{}, len(c.options.SentinelAddrs), ""
+	for ; pending > 0; pending-- {
+		var a answer
 		select {
-		case a := <-answers:
-			if a.err != nil {
-				poll.Failure = a.err
-				continue
-			}
-			// Any other flag is a doubt, such as s_down or failover_in_progress.
-			if a.master["runid"] == runID && a.master["flags"] == "master" {
-				voters[a.id] = true
-			}
-			replicas, _ := strconv.Atoi(a.master["num-slaves"])
-			poll.For, poll.Sentinels, poll.Replicas = len(voters), max(poll.Sentinels, 1+len(a.others)), max(poll.Replicas, replicas)
-			if poll.Won() {
-				return poll
-			}
-			askAll(a.others)
+		case a = <-answers:
 		case <-ctx.Done():
-			poll.Failure = errors.Join(poll.Failure, ctx.Err())
-			return poll
+			a.err = ctx.Err()
 		}
+		if a.err != nil {
+			failure = cmp.Or(failure, fmt.Sprintf(" (%v)", a.err))
+			continue
+		}
+		// Any other flag is a doubt, such as s_down or failover_in_progress.
+		if a.master["runid"] == runID && a.master["flags"] == "master" {
+			votes[a.id] = true
+		}
+		known, _ := strconv.Atoi(a.master["num-slaves"])
+		sentinels, replicas = max(sentinels, 1+len(a.others)), max(replicas, known)
+		if len(votes) > sentinels/2 {
+			return replicas, nil
+		}
+		askAll(a.others)
 	}
-	return poll
+	return replicas, fmt.Errorf("%d of %d sentinels take it for the master%s", len(votes), sentinels, failure)
 }
 
+// answer is what one sentinel says.
 type answer struct {
 	id     string
 	master map[string]string
@@ -121,7 +114,7 @@ type answer struct {
 }
 
 func (c *Client) ask(ctx context.Context, address string) answer {
-	p := c.peer(address)
+	p := c.connect(address)
 	if p == nil {
 		return answer{err: redis.ErrClosed}
 	}
@@ -136,8 +129,8 @@ func (c *Client) ask(ctx context.Context, address string) answer {
 	return a
 }
 
-// peer returns nil if the client is closed.
-func (c *Client) peer(address string) *peer {
+// connect returns a client for one sentinel, or nil if c is closed. It also closes those that are no longer used.
+func (c *Client) connect(address string) *peer {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.peers == nil {

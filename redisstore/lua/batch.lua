@@ -16,16 +16,17 @@ local count, claims = #actions, root .. 'claims:' .. lease
 
 local queues, queueChannels = root .. 'queue:', channels .. 'queue:'
 
--- A removal admits only those who were queued behind it, which is right on any server.
+-- A batch of removals skips the checks of the server. A removal only admits the claims that were queued
+-- behind it, and that is safe even on a server that has forgotten others.
 local enqueues = string.find(actions, '[ei]')
-local problem = enqueues and open()
+local problem = enqueues and prepare()
 if problem then return problem end
 if enqueues and stepsLeft() then
-  if not isLive(lease) then return noLease() end
+  if not checkLease(lease) then return noLease() end
   local purged = {}
   for i in string.gmatch(actions, '()[ei]') do
     local queue = queues .. ARGV[4 + count + i]
-    purged[queue] = purged[queue] or liveRecords(queue)
+    purged[queue] = purged[queue] or purgeAndRead(queue)
   end
 end
 
@@ -100,7 +101,7 @@ for i = 1, count do
     answer = LATE
   else
     local horizon, token = last, nextToken()
-    local record = whole(token) .. text
+    local record = decimal(token) .. text
     local length = try('RPUSH', queue, record)
     if type(length) == 'table' then
       answer, failed, last = length.err, failed + 1, horizon
@@ -113,7 +114,8 @@ for i = 1, count do
   end
   answers[i], written[id] = answer, true
 end
--- This does not count as a run, so that a copy reports the same failures.
+-- A batch in which every enqueue was refused is not recorded as having run, so that a copy of it is
+-- refused for the same reason and not as late.
 if failed == count then return answers end
 
 local placed = #set > 2
@@ -123,13 +125,13 @@ elseif fresh and gaps then
   unset[#unset + 1] = 'gaps'
 end
 if #unset > 0 then redis.call('HDEL', claims, unpack(unset)) end
-if placed then redis.call('HSET', meta, 'last', whole(last)) elseif #unset == 0 then writeThoughFull() end
--- Any of those lets this through on a full server.
+if placed then redis.call('HSET', meta, 'last', decimal(last)) elseif #unset == 0 then allowWritesWhenFull() end
+-- The script has written something by now, so a full server accepts this too.
 redis.call('HSET', claims, unpack(set))
 
 if missed then
-  problem = not enqueues and open()
-  if problem or not isLive(lease) then return problem or noLease() end
+  problem = not enqueues and prepare()
+  if problem or not checkLease(lease) then return problem or noLease() end
 end
 answers[count + 1], answers[count + 2] = last or 0, missed and redis.call('ZRANGE', root .. 'evictions', 0, -1) or 0
 for i = 5 + 3 * count, #ARGV do

@@ -1,4 +1,4 @@
--- What every script that writes starts with. KEYS[1] routes the script, and all other keys share
+-- Every script that writes starts with this file. KEYS[1] routes the script, and all other keys share
 -- its hash slot. Times are by the server's clock, in milliseconds.
 --
 -- While a Cluster moves the slot, a command on a key that is absent fails, and nothing is rolled
@@ -11,8 +11,8 @@ local channels = table.remove(ARGV)
 
 local function publish(key, message) redis.call('PUBLISH', channels .. string.sub(key, #root + 1), message) end
 
--- epoch is the first token that this server gave, last the latest, and due a time before which
--- no lease expires.
+-- prepare sets these. epoch is the first token that this server gave, and so changes with each restart or
+-- failover. last is the latest token, and due is a time before which no lease expires.
 local micros, now, epoch, last, due
 
 -- The server serves nobody else while a script runs, so leases end in steps. One script ends at most
@@ -21,8 +21,8 @@ local micros, now, epoch, last, due
 local MAX_LEASES, MAX_CLAIMS = 100, 500
 local unswept = {}
 
--- Concatenation would print a large number with an exponent.
-local function whole(n) return string.format('%d', n) end
+-- decimal prints all the digits of a number. Concatenation would print a large one with an exponent.
+local function decimal(n) return string.format('%d', n) end
 
 local function readClock()
   local time = redis.call('TIME')
@@ -41,15 +41,15 @@ local function noLease() return redis.error_reply('COCO_NO_LEASE the lease has e
 local DAY = 86400000
 
 -- A full server lets a script go on writing once it has made a deletion, even of nothing.
-local function writeThoughFull() redis.call('HDEL', meta, '') end
+local function allowWritesWhenFull() redis.call('HDEL', meta, '') end
 
--- bury keeps a late copy of the script that created id from bringing it back.
-local function bury(id) redis.pcall('SET', root .. 'ended:' .. id, '', 'PX', 60000) end
+-- A tombstone keeps a late copy of the script that created a lease or a latch from bringing it back.
+local function addTombstone(id) redis.pcall('SET', root .. 'ended:' .. id, '', 'PX', 60000) end
 
-local function isBuried(id) return redis.call('EXISTS', root .. 'ended:' .. id) == 1 end
+local function hasTombstone(id) return redis.call('EXISTS', root .. 'ended:' .. id) == 1 end
 
--- Clients of the first release keep a pass in meta for each of their leases, and enqueue on the
--- strength of it alone. So whoever ends a lease must drop its pass.
+-- Clients of the first release keep a field pass:<lease> in meta, and while it is there they enqueue without
+-- checking that the lease is live. So whoever ends a lease must delete that field.
 local function dropPass(lease) redis.call('HDEL', meta, 'pass:' .. lease) end
 
 local function info(section, field) return string.match(redis.call('INFO', section), '\n' .. field .. ':([^\r]*)') end
@@ -60,8 +60,9 @@ local function queueOf(record)
 end
 
 -- purge takes the claims of ended leases out of a queue. They leave in one message, so that no
--- waiter hears of its turn before it hears of its own end. A loss notes what was ahead of each.
--- It returns the records if it has changed nothing.
+-- waiter hears of its turn before it hears of its own end. The record of a lost lease gains
+-- each claim, with the weight and the smallest limit that were ahead of it.
+-- purge returns the records if it has changed nothing.
 local function purge(queue, ended)
   local records = redis.pcall('LRANGE', queue, 0, -1)
   local left, ahead, least = {}, 0, 0
@@ -69,7 +70,7 @@ local function purge(queue, ended)
     local token, lease, weight, limit = string.match(record, '^(%d+) (%d+) %d+ (%d+) (%d+) ')
     if token and (tonumber(token) < epoch or ended(lease)) then
       redis.call('LREM', queue, 1, record)
-      redis.pcall('RPUSHX', root .. 'loss:' .. lease, whole(ahead) .. ' ' .. whole(least) .. ' ' .. record)
+      redis.pcall('RPUSHX', root .. 'loss:' .. lease, decimal(ahead) .. ' ' .. decimal(least) .. ' ' .. record)
       left[#left + 1] = token
     end
     ahead, limit = ahead + (weight or 1), tonumber(limit or 1)
@@ -87,7 +88,7 @@ end
 -- lease whose hash has no epoch has ended for every script, those of earlier releases too.
 local function endLeases(leases, lost)
   if #leases == 0 then return end
-  writeThoughFull()
+  allowWritesWhenFull()
   publish(root .. 'leases', (lost and '!' or '-') .. table.concat(leases, ' '))
   for _, lease in ipairs(leases) do
     local expiry, owner = redis.call('ZSCORE', root .. 'leases', lease), redis.call('HGET', root .. 'owners', lease)
@@ -95,7 +96,7 @@ local function endLeases(leases, lost)
     redis.call('ZREM', root .. 'leases', lease)
     redis.call('HDEL', root .. 'owners', lease)
     redis.pcall('HDEL', root .. 'claims:' .. lease, 'epoch')
-    bury(lease)
+    addTombstone(lease)
     if lost and owner then
       redis.pcall('RPUSH', root .. 'loss:' .. lease, owner, math.min(now, expiry))
       redis.pcall('PEXPIRE', root .. 'loss:' .. lease, DAY)
@@ -113,7 +114,7 @@ end
 -- sweep takes one step's worth of claims out of their queues, starting with the lease that ended last.
 local function sweep()
   if #unswept == 0 then return end
-  writeThoughFull()
+  allowWritesWhenFull()
   local ended, queues, room = {}, {}, MAX_CLAIMS
   for _, lease in ipairs(unswept) do ended[lease] = true end
   while #unswept > 0 and room > 0 do
@@ -136,11 +137,12 @@ local function sweep()
   saveUnswept()
 end
 
--- meetServer runs when the replication id is new. That also happens when a first replica joins, so
--- it looks for a new process or a new promotion. After either, the records may be old or missing,
--- and every lease ends. A prefix that has no records may have lost them all, however old the server.
-local function meetServer(replication)
-  writeThoughFull()
+-- checkForNewServer runs when the replication id has changed. That also happens when a first replica joins,
+-- so it looks for a new process or a new promotion. After either, the records may be old or missing,
+-- so a new epoch begins and every lease ends. The same goes for a prefix that has no records: it may
+-- have lost them all, however old the server is.
+local function checkForNewServer(replication)
+  allowWritesWhenFull()
   local process, promotion = info('server', 'run_id'), string.match(replication, 'master_replid2:(%x+)')
   local promoted = string.find(promotion, '[^0]')
   local known = redis.call('HMGET', meta, 'process', 'promotion')
@@ -156,9 +158,10 @@ local function meetServer(replication)
   redis.call('HSET', meta, 'process', process, 'promotion', promotion, 'server', string.match(replication, 'master_replid:%x+'))
 end
 
--- open takes the next step in ending leases, or returns an error reply. While steps are left, a queue
--- may hold claims of ended leases, and only isLive and liveRecords tell the truth.
-local function open()
+-- prepare loads meta and takes the next step in ending leases. It returns an error reply if this server
+-- must not be used. While steps are left, an expired lease may still look live, and a queue may hold claims
+-- of ended leases. So scripts go through checkLease and purgeAndRead, and do not trust the keys as they are.
+local function prepare()
   readClock()
   local state = redis.call('HMGET', meta, 'v', 'server', 'epoch', 'last', 'due', 'unswept')
   if state[1] and state[1] ~= '1' then
@@ -170,7 +173,7 @@ local function open()
   if not string.find(replication, 'role:master', 1, true) then
     return redis.error_reply("READONLY You can't write against a read only replica.")
   end
-  if not (state[2] and string.find(replication, state[2], 1, true)) then meetServer(replication) end
+  if not (state[2] and string.find(replication, state[2], 1, true)) then checkForNewServer(replication) end
   if now >= due then
     endLeases(redis.call('ZRANGEBYSCORE', root .. 'leases', '-inf', now, 'LIMIT', 0, MAX_LEASES), true)
     due = tonumber(redis.call('ZRANGE', root .. 'leases', 0, 0, 'WITHSCORES')[2]) or now + DAY
@@ -193,8 +196,8 @@ local function refuseUnsafeServer()
   end
 end
 
--- isLive ends an expired lease that the steps have not reached yet.
-local function isLive(lease)
+-- checkLease returns true if a lease is live. If it has expired and the steps have not reached it yet, it ends it.
+local function checkLease(lease)
   if tonumber(redis.call('HGET', root .. 'claims:' .. lease, 'epoch')) ~= epoch then return false end
   local expiry = now >= due and tonumber(redis.call('ZSCORE', root .. 'leases', lease))
   if not expiry or expiry > now then return true end
@@ -204,12 +207,12 @@ end
 
 local knownEnded = {}
 
-local function hasEnded(lease)
-  if knownEnded[lease] == nil then knownEnded[lease] = not isLive(lease) end
+local function checkEnded(lease)
+  if knownEnded[lease] == nil then knownEnded[lease] = not checkLease(lease) end
   return knownEnded[lease]
 end
 
--- liveRecords reads a queue, or returns an error reply. It first takes out the claims of ended leases:
+-- purgeAndRead reads a queue, or returns an error reply. It first takes out the claims of ended leases:
 -- those that the sweep has not reached, and those that it missed because keys were deleted or moved one by one.
-local function liveRecords(queue) return purge(queue, hasEnded) or redis.pcall('LRANGE', queue, 0, -1) end
+local function purgeAndRead(queue) return purge(queue, checkEnded) or redis.pcall('LRANGE', queue, 0, -1) end
 

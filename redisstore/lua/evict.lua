@@ -1,8 +1,8 @@
 -- ARGV: the resource, the claim's key, whether to remove it, and the notice for its owner, if any.
 local queue, key, force, notice = root .. 'queue:' .. ARGV[1], ARGV[2], ARGV[3] == '1', ARGV[4]
-local problem = open()
+local problem = prepare()
 if problem then return problem end
-local records = liveRecords(queue)
+local records = purgeAndRead(queue)
 if records.err then return records end
 for _, record in ipairs(records) do
   if string.match(record, '^%d+') == key or '?' .. record == key then

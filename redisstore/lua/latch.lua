@@ -16,16 +16,16 @@ local function announce()
 end
 
 if action == 'create' and not latch[1] then
-  if isBuried(id) then return redis.error_reply('COCO_LATE the latch was created and has been deleted') end
+  if hasTombstone(id) then return redis.error_reply('COCO_LATE the latch was created and has been deleted') end
   local problem = refuseUnsafeServer()
   if problem then return problem end
   readClock()
-  latch = { id, ARGV[4], ARGV[4], whole(now + ARGV[5]), '' }
+  latch = { id, ARGV[4], ARGV[4], decimal(now + ARGV[5]), '' }
   redis.call('HSET', key, 'id', id, 'count', latch[2], 'left', latch[3], 'expires', latch[4], 'failure', '')
   redis.call('PEXPIREAT', key, latch[4])
-  redis.call('ZREMRANGEBYSCORE', index, '-inf', '(' .. whole(now))
+  redis.call('ZREMRANGEBYSCORE', index, '-inf', '(' .. decimal(now))
   redis.call('ZADD', index, latch[4], name)
-  redis.call('PEXPIREAT', index, whole(redis.call('ZRANGE', index, -1, -1, 'WITHSCORES')[2]))
+  redis.call('PEXPIREAT', index, decimal(redis.call('ZRANGE', index, -1, -1, 'WITHSCORES')[2]))
   return announce()
 end
 if action == 'create' or action == 'read' then return state() end
@@ -34,7 +34,7 @@ if latch[1] ~= id then return '' end
 if action == 'delete' then
   redis.call('UNLINK', key)
   redis.pcall('ZREM', index, name)
-  bury(id)
+  addTombstone(id)
   latch = {}
   return announce()
 end
@@ -46,5 +46,5 @@ if action == 'fail' then
   return announce()
 end
 if redis.call('HSETNX', key, 'part:' .. ARGV[4], '') == 0 then return state() end
-latch[3] = whole(redis.call('HINCRBY', key, 'left', -1))
+latch[3] = decimal(redis.call('HINCRBY', key, 'left', -1))
 return announce()

@@ -1,6 +1,6 @@
 -- ARGV: the action, the lease, and the action's own arguments.
 local action, lease = ARGV[1], ARGV[2]
-local problem = open()
+local problem = prepare()
 if problem then return problem end
 
 -- The answer is 1 if the lease still has claims to sweep.
@@ -16,19 +16,19 @@ if action == 'close' then
 end
 
 if action == 'check' then
-  return isLive(lease) and 0 or noLease()
+  return checkLease(lease) and 0 or noLease()
 end
 
 -- This is a write that always changes something, for the replicas to acknowledge.
 if action == 'witness' then
-  if not isLive(lease) then return noLease() end
-  writeThoughFull()
+  if not checkLease(lease) then return noLease() end
+  allowWritesWhenFull()
   return redis.call('HINCRBY', meta, 'witnessed', 1)
 end
 
 if action == 'record run' then
   local claim, token, run, keep = ARGV[3], ARGV[4], root .. ARGV[5], ARGV[6]
-  if not isLive(lease) then return noLease() end
+  if not checkLease(lease) then return noLease() end
   local record = redis.call('HGET', root .. 'claims:' .. lease, claim)
   if not (record and string.match(record, '^%d+') == token and redis.call('LPOS', queueOf(record), record)) then
     return redis.error_reply('COCO_NO_CLAIM the claim is gone')
@@ -41,24 +41,25 @@ problem = refuseUnsafeServer()
 if problem or action == 'ping' then return problem or 0 end
 local ttl = tonumber(ARGV[3])
 
--- standing is the answer to a grant or a renewal: no wait, the server's run id, the most replicas that it
--- has had at once in this epoch, and how many it has now. Redis itself forgets a replica that is cut off.
-local function standing()
+-- recordServerState keeps the highest number of replicas that the server has had at once in this epoch,
+-- because Redis itself forgets a replica that is cut off. It returns the answer to a grant or a renewal:
+-- a wait of zero, the server's run id, that highest number, and the number of replicas now.
+local function recordServerState()
   local online, seen = 0, {}
   for address in string.gmatch(redis.call('INFO', 'replication'), '\nslave%d+:([^\r]-),state=online') do
     if not seen[address] then online, seen[address] = online + 1, true end
   end
   local state = redis.call('HMGET', meta, 'process', 'replicas')
-  local most = tonumber(string.match(state[2] or '', '^' .. whole(epoch) .. ' (%d+)')) or 0
-  if online > most then redis.call('HSET', meta, 'replicas', whole(epoch) .. ' ' .. online) end
+  local most = tonumber(string.match(state[2] or '', '^' .. decimal(epoch) .. ' (%d+)')) or 0
+  if online > most then redis.call('HSET', meta, 'replicas', decimal(epoch) .. ' ' .. online) end
   return { 0, state[1], math.max(most, online), online }
 end
 
 if action == 'renew' then
-  if not isLive(lease) then return noLease() end
-  writeThoughFull()
+  if not checkLease(lease) then return noLease() end
+  allowWritesWhenFull()
   redis.call('ZADD', root .. 'leases', now + ttl, lease)
-  return standing()
+  return recordServerState()
 end
 
 -- A grant that must wait answers with the time that is left, and writes nothing.
@@ -67,8 +68,8 @@ local state = redis.call('HMGET', meta, 'since', 'longest')
 local longest = tonumber(state[2]) or 0
 local wait = state[1] + math.max(maxLease, longest) - now
 if maxLease > 0 and wait > 0 then return { wait } end
-if isLive(lease) then return standing() end
-if isBuried(lease) then return noLease() end
+if checkLease(lease) then return recordServerState() end
+if hasTombstone(lease) then return noLease() end
 -- A user who may not publish is turned away here, and not halfway through a later script.
 publish(root .. 'queue:', '')
 redis.call('HSET', meta, 'longest', math.max(longest, ttl), 'due', math.min(due, now + ttl))
@@ -76,4 +77,4 @@ redis.call('ZADD', root .. 'leases', now + ttl, lease)
 redis.call('HSET', root .. 'owners', lease, owner)
 redis.call('HSET', root .. 'claims:' .. lease, 'epoch', epoch, 'batch', 0)
 publish(root .. 'leases', '+' .. lease .. ' ' .. owner)
-return standing()
+return recordServerState()

@@ -132,8 +132,17 @@ func TestADeadReplicaStopsNothingWhileMostSentinelsAnswer(t *testing.T) {
 	t.Parallel()
 	g := redisserver.StartGroup(t, 1, 3)
 	n := newNetwork(t, g.Sentinels, g.Members()...)
+	// These are the permissions that docs/redis.md asks for. go-redis itself needs all but the last two.
+	const sentinelRules = "on >word &* +@connection +subscribe +sentinel|get-master-addr-by-name +sentinel|sentinels +sentinel|master +sentinel|myid"
+	for _, sentinel := range g.Sentinels {
+		addServiceUser(t, sentinel, sentinelRules)
+	}
+	addServiceUser(t, g.Master.Server, serviceRules)
 	// This is the client of config and cocotop. It is given one sentinel, and finds the others.
-	client, err := dial.Redis(t.Context(), redis.UniversalOptions{Addrs: addresses(g.Sentinel), MasterName: redisserver.MasterName, Dialer: n.dial}, patience)
+	client, err := dial.Redis(t.Context(), redis.UniversalOptions{
+		Addrs: addresses(g.Sentinel), MasterName: redisserver.MasterName, Dialer: n.dial,
+		Username: "service", Password: "word", SentinelUsername: "service", SentinelPassword: "word",
+	}, patience)
 	testenv.Check(t, err)
 	defer client.Close()
 	s := eagerStore(t, client)
@@ -167,6 +176,11 @@ func TestAClusterMasterNeedsItsReplicaOrMostMasters(t *testing.T) {
 	wantRenewal(t, l)
 }
 
+func addServiceUser(t *testing.T, server *redisserver.Server, rules string) {
+	t.Helper()
+	testenv.Check(t, server.Admin.ACLSetUser(t.Context(), "service", strings.Fields(rules)...).Err())
+}
+
 // clusterWithReplica gives the master of the store's slot a replica, and every node the user that the manual describes.
 func clusterWithReplica(t *testing.T) (master, replica *redisserver.Server, all []*redisserver.Server) {
 	all = redisserver.StartCluster(t)
@@ -174,7 +188,7 @@ func clusterWithReplica(t *testing.T) (master, replica *redisserver.Server, all 
 	replica = redisserver.AddReplica(t, all[owner])
 	all = append(all, replica)
 	for _, node := range all {
-		testenv.Check(t, node.Admin.ACLSetUser(t.Context(), "service", strings.Fields(serviceRules)...).Err())
+		addServiceUser(t, node, serviceRules)
 	}
 	return all[owner], replica, all
 }
@@ -183,8 +197,7 @@ func clusterWithReplica(t *testing.T) (master, replica *redisserver.Server, all 
 func TestASilentReplicaDoesNotHoldUpThePollOfTheMasters(t *testing.T) {
 	t.Parallel()
 	master, replica, nodes := clusterWithReplica(t)
-	n := newNetwork(t, nodes)
-	client := connect(t, redis.UniversalOptions{Addrs: addresses(nodes...), Dialer: n.dial, ReadTimeout: -1, Username: "service", Password: "word"})
+	client := connect(t, redis.UniversalOptions{Addrs: addresses(nodes...), ReadTimeout: time.Hour, Username: "service", Password: "word"})
 	l := provenLease(t, eagerStore(t, client))
 	testenv.Eventually(t, "the client to know the replica", func() bool {
 		var known atomic.Bool
@@ -192,11 +205,10 @@ func TestASilentReplicaDoesNotHoldUpThePollOfTheMasters(t *testing.T) {
 		return known.Load()
 	})
 
-	n.set(proxy.Silent, replica)
-	defer n.set(proxy.Fault{}, replica)
-	replica.Kill()
-	testenv.Eventually(t, "the replica to go", func() bool { return master.Says("connected_slaves:0", "INFO") })
-	// The spare client would hide the fault for a while. A grant does not use it.
+	defer replica.Freeze()()
+	// This saves each check the wait for the replica's acknowledgement.
+	testenv.Check(t, master.Admin.ClientKillByFilter(t.Context(), "TYPE", "replica").Err())
+	// These are grants because a renewal would also try the spare client, which reads the topology for itself.
 	for range 40 {
 		provenLease(t, eagerStore(t, client))
 	}

@@ -1,11 +1,11 @@
--- Looks for the changes that announce nothing. ARGV: a channel to answer on, and the leases that the
+-- Looks for the changes that no message announces. ARGV: a channel to answer on, and the leases that the
 -- caller's watches have reported. The reply is the epoch, the time, how long it is until a script
 -- may have leases to end, and those of the leases that have ended.
-local problem = open()
+local problem = prepare()
 if problem then return problem end
 local ended = {}
 for i = 2, #ARGV do
-  if not isLive(ARGV[i]) then ended[#ended + 1] = ARGV[i] end
+  if not checkLease(ARGV[i]) then ended[#ended + 1] = ARGV[i] end
 end
 publish(root .. ARGV[1], '')
 return { epoch, now, stepsLeft() and 0 or due - now, ended }
