@@ -27,13 +27,15 @@ func StartCluster(tb testing.TB) []*Server {
 	return nodes
 }
 
-// AddReplica returns when a new node of the Cluster has synced with master.
+// AddReplica returns when a new node of the Cluster has synced with master, and knows who has each slot. A client
+// that read the topology from it before then would find no nodes, and keep that answer for a minute.
 func AddReplica(tb testing.TB, master *Server) *Server {
 	tb.Helper()
 	node, id := startNode(tb), master.Admin.ClusterMyID(tb.Context()).Val()
 	meet(tb, node, master)
 	testenv.Eventually(tb, "the node to meet its master", func() bool { return node.Admin.ClusterReplicate(tb.Context(), id).Err() == nil })
 	testenv.Eventually(tb, "the replica to sync", func() bool { return master.Says("state=online", "INFO", "replication") })
+	testenv.Eventually(tb, "the replica to learn the slots", func() bool { return node.Says("cluster_state:ok", "CLUSTER", "INFO") })
 	return node
 }
 
