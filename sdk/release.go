@@ -14,7 +14,7 @@ const releaseTime = 4500 * time.Millisecond
 
 var errEarlierRelease = errors.New("an earlier release of this client has not been confirmed")
 
-// removal is how taking a claim out of the store has gone. It no longer changes once the claim has settled.
+// removal is how taking a claim out of the store has gone.
 type removal struct {
 	// byRelease says that Release makes the first attempt itself, which saves starting a goroutine.
 	byRelease bool
@@ -139,11 +139,12 @@ func (cl *claim) remove(ctx context.Context, resent bool) error {
 	cl.lease.client.mu.Lock()
 	defer cl.lease.client.mu.Unlock()
 	switch {
-	case isClosed(cl.settled):
-		return nil
 	case !answered(err):
+		// This counts even if the claim has been forgotten meanwhile, as its lease may have failed to close.
 		cl.removal.failure = err
 		return err
+	case isClosed(cl.settled):
+		return nil
 	}
 	cl.removal.failure, cl.removal.loss = nil, cl.lossShownBy(err, resent)
 	if cl.removal.loss == lossRevoked {

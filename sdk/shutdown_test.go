@@ -172,3 +172,16 @@ func TestShutdownTurnsAwayAMultiLockThatHasOnlySomeOfItsNames(t *testing.T) {
 		rig.Equal(b.Rig, "claims on the first name", len(b.Claims(rig.Lock("a"))), 0)
 	})
 }
+
+func TestAReleaseThatCloseOvertakesStillNeedsConfirming(t *testing.T) {
+	bubble(t, func(b *bench) {
+		pod := b.Pod()
+		h := b.Take(pod.Lock("job"))
+		pod.Link.Always(rig.Remove, rig.Hang)
+		pod.Link.Always(rig.Close, rig.Fail(store.ErrRefused))
+		b.closing(pod)
+		b.at(rig.Bound - time.Second)
+		b.Is(h.Release(), sdk.ErrUnavailable)
+		b.Queued(job, 1)
+	})
+}
