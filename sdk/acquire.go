@@ -1,6 +1,7 @@
 package sdk
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -209,9 +210,11 @@ func (a *acquisition) giveUp(cl *claim, last *core.Reading) error {
 	// A call that times out leaves nothing behind, and the removal's answer tells a forced eviction
 	// from any other disappearance.
 	if loss == nil || loss.Reason == LossRemoved {
-		settled := awaitClosed(a.ctx, cl.settled, time.Now().Add(min(a.timeLeft(), callGrace)))
-		if loss != nil && settled && cl.removal.loss != nil {
-			loss = cl.removal.loss
+		awaitClosed(a.ctx, cl.settled, time.Now().Add(min(a.timeLeft(), callGrace)))
+		if loss != nil {
+			a.client.mu.Lock()
+			loss = cmp.Or(cl.removal.loss, loss)
+			a.client.mu.Unlock()
 		}
 	}
 	switch err := a.stopped(); {

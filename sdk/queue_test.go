@@ -118,3 +118,16 @@ func TestAnUnreadableClaimBlocksItsQueueAndIsReported(t *testing.T) {
 		})
 	}
 }
+
+func TestAWaiterHearsOfAForcedEvictionThoughAnEarlierRemovalIsStuck(t *testing.T) {
+	bubbleOn(t, polled, func(b *bench) {
+		h, pod := b.Take(b.Pod().Lock("job")), b.Pod(sdk.WithWait(sdk.Forever))
+		evicted, cancelled := b.Line(pod.Lock("job"), job), b.Line(pod.Lock("job"), job)
+		pod.Link.Next(rig.Remove, rig.Hang, rig.Fail(&store.Eviction{Forced: true}), rig.Hang)
+		cancelled.Cancel()
+		b.at(time.Second + time.Millisecond) // This is between two polls.
+		b.OK(h.Release())
+		rig.Equal(b.Rig, "claims taken away", b.mem.TakeAway(store.KindLock, "job"), 1)
+		b.LostTo(evicted.Within(rig.Bound), sdk.LossEvicted)
+	})
+}
