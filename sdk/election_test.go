@@ -197,3 +197,30 @@ func TestAnObserverThatIsOutOfTouchStopsNamingTheLeader(t *testing.T) {
 		b.True(slices.Equal(seen, []string{`"a" at 0s`, `"" at 1m10s`, `"a" at 2m0s`}), "saw %s", seen)
 	})
 }
+
+func TestASlowObserverSkipsAnOutageThatIsOver(t *testing.T) {
+	// The end of the observer's patience and the news are both ready, and a select picks at random.
+	for range 20 {
+		bubble(t, func(b *bench) {
+			election, observer := b.Pod().Election("job"), b.Pod()
+			b.Go(func(ctx context.Context) (err error) {
+				for _, value := range []string{"a", "b", "c"} {
+					err = election.Lead(ctx, value, func(context.Context) error { time.Sleep(2 * interval); return nil })
+				}
+				return err
+			})
+			b.Settle()
+			time.AfterFunc(2*interval+time.Second, func() { observer.Link.Down(rig.ErrInjected) })
+			time.AfterFunc(3*interval, observer.Link.Heal)
+			var seen []string
+			for leader, err := range observer.Election("job").Observe(b.Ctx) {
+				b.OK(err)
+				if seen = append(seen, leader.Value); len(seen) == 3 {
+					break
+				}
+				time.Sleep(2*interval + 2*time.Second)
+			}
+			b.True(slices.Equal(seen, []string{"a", "b", "c"}), "saw %q", seen)
+		})
+	}
+}

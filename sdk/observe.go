@@ -59,6 +59,9 @@ func (e *Election) observe(ctx context.Context, yield func(Leader) bool) error {
 		select {
 		case seen = <-latest:
 		case <-doubt:
+			if len(latest) > 0 {
+				continue // A slow reader finds both ready, and the news overrules the doubt.
+			}
 		case <-k.ctx.Done():
 		}
 		if doubt = nil; seen.doubtAt.After(time.Now()) {
