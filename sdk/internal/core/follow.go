@@ -83,9 +83,10 @@ func (q *Queue) crowded() bool {
 
 // firstWaiter returns the foremost of this client's waiters that the view has, and its place there.
 func (q *Queue) firstWaiter() (*Claim, *list.Element[entry]) {
-	for e := q.view.blocked; e != nil && q.waiting > 0; e = e.Next() {
-		if cl := q.local(e.Value.Claim); cl != nil && cl.state == Waiting {
-			return cl, e
+	q.waiters.dropWhile(func(cl *Claim) bool { return cl.state != Waiting })
+	if len(q.waiters) > 0 {
+		if place := q.view.find(&q.waiters[0].Claim); place != nil && !place.Value.admitted {
+			return q.waiters[0], place
 		}
 	}
 	return nil, nil
@@ -149,7 +150,7 @@ func (q *Queue) Tick(elapsed, patience time.Duration) []Effect {
 	q.calmFor += elapsed
 	p.silentFor += elapsed
 	if q.waiting == 0 && q.calmFor > Linger {
-		q.contended, q.view, q.unseen = false, View{}, nil
+		q.contended, q.view, q.waiters, q.unseen = false, View{}, nil, nil
 		return q.finish()
 	}
 	if q.waiting > 0 && patience > 0 && p.silentFor > patience && (p.synced || p.silentFor > openingTime) {

@@ -1,7 +1,6 @@
 package core
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 	"time"
@@ -25,8 +24,10 @@ type Queue struct {
 	// claims are this client's, until they are Gone. Placing and waiting count those in these states.
 	claims           map[store.ClaimRef]*Claim
 	placing, waiting int
+	// waiters has every claim that is Waiting, and some that were.
+	waiters line
 	// unseen are placed claims that are newer than the view, and are judged when it catches up.
-	unseen []*Claim
+	unseen line
 	// departures are the placed claims that have begun to leave and are not settled, oldest first.
 	departures []*Claim
 	// shared says that this client has made a claim here that can be admitted behind others.
@@ -91,8 +92,9 @@ func (q *Queue) join(cl *Claim, p store.Placement) {
 		return
 	}
 	q.noteContention()
+	q.waiters.insert(cl, len(q.claims))
 	if !q.judgeByView(cl) {
-		q.unseen = append(q.unseen, cl)
+		q.unseen.insert(cl, len(q.claims))
 	}
 	if q.plan.Mode == AwaitTurn && cl.Token < q.plan.Mine.Token {
 		q.plan.spent = true // The plan is for a waiter that is no longer this client's first.
@@ -190,9 +192,7 @@ func (q *Queue) local(c *store.Claim) *Claim {
 }
 
 // Claims returns this client's claims in token order.
-func (q *Queue) Claims() []*Claim {
-	return slices.SortedFunc(maps.Values(q.claims), func(a, b *Claim) int { return cmp.Compare(a.Token, b.Token) })
-}
+func (q *Queue) Claims() []*Claim { return slices.SortedFunc(maps.Values(q.claims), byToken) }
 
 // LastDeparture returns the claim whose Settle will end the present departures, or nil if there are none.
 func (q *Queue) LastDeparture() *Claim {

@@ -82,7 +82,7 @@ func (q *Queue) apply(change store.Change) {
 		// A new view does not say who has left, so every placed claim is looked for in it.
 		q.unseen = slices.DeleteFunc(q.Claims(), func(cl *Claim) bool { return cl.state == Placing })
 	}
-	q.unseen = slices.DeleteFunc(q.unseen, func(cl *Claim) bool { return cl.state >= Leaving || q.judgeByView(cl) })
+	q.unseen.dropWhile(q.judgeByView)
 }
 
 func (q *Queue) dropFromView(cl *Claim) {
