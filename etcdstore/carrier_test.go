@@ -341,3 +341,35 @@ func TestAnOldTermFromOneMemberDoesNotHideAnElection(t *testing.T) {
 	c.ok(l.Renew(c.ctx))
 	c.carried(l)
 }
+
+// The marker moves last. If it moved sooner, it would outlive the claims, and their holders would work on.
+func TestNoRenewalSucceedsIfTheOldCarrierEndsInTheMiddleOfAMove(t *testing.T) {
+	t.Parallel()
+	// With this limit, the claims take two transactions to move.
+	c := startCluster(t, func(cfg *embed.Config) { cfg.MaxTxnOps = 16 })
+	var l store.Lease
+	var oneAtATime sync.Mutex
+	var moves int
+	s := c.electing(c.interceptedClient(func(request any, send func() error) error {
+		if !guardedBy(request, pb.Compare_MOD, "/queue/") {
+			return send()
+		}
+		oneAtATime.Lock()
+		defer oneAtATime.Unlock()
+		err := send()
+		if err != nil {
+			return err
+		}
+		if moves++; moves == 1 {
+			_, err = c.Client.Revoke(c.ctx, clientv3.LeaseID(l.ID()))
+		}
+		return err
+	}))
+	l = c.lease(s, store.Owner{})
+	claims := c.placeMany(l, 60, "")
+	s.elect()
+	c.is(l.Renew(c.ctx), store.ErrNoLease)
+	c.is(l.Renew(c.ctx), store.ErrNoLease)
+	moved := c.do(clientv3.OpGet(defaultRoot+"queue/", clientv3.WithPrefix(), clientv3.WithCountOnly())).Get().Count
+	c.require(moved > 0 && moved < int64(len(claims)), "%d of %d claims had moved, so the carrier did not end in the middle", moved, len(claims))
+}
