@@ -373,3 +373,38 @@ func TestNoRenewalSucceedsIfTheOldCarrierEndsInTheMiddleOfAMove(t *testing.T) {
 	moved := c.do(clientv3.OpGet(defaultRoot+"queue/", clientv3.WithPrefix(), clientv3.WithCountOnly())).Get().Count
 	c.require(moved > 0 && moved < int64(len(claims)), "%d of %d claims had moved, so the carrier did not end in the middle", moved, len(claims))
 }
+
+// Operators are shown the claims that a lost lease had when its marker went.
+func TestALeaseThatIsLostInTheMiddleOfAMoveLosesItsMarkerFirst(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t)
+	var l store.Lease
+	claimGone, looked := make(chan struct{}), make(chan struct{})
+	s := c.electing(c.interceptedClient(func(request any, send func() error) error {
+		revoke, revokes := request.(*pb.LeaseRevokeRequest)
+		switch {
+		case guardedBy(request, pb.Compare_MOD, "/lease/"):
+			return rpctypes.ErrGRPCNoSpace
+		case revokes && revoke.ID == int64(l.ID()):
+			select {
+			case <-looked:
+			case <-c.ctx.Done():
+			}
+		case revokes:
+			defer close(claimGone)
+		}
+		return send()
+	}))
+	l = c.lease(s, store.Owner{})
+	c.placeMany(l, 1, "")
+	s.elect()
+	c.is(l.Renew(c.ctx), store.ErrRefused)
+
+	var closing errgroup.Group
+	closing.Go(func() error { return l.Close(c.ctx, store.Lost) })
+	<-claimGone
+	markers := c.do(clientv3.OpGet(defaultRoot+"lease/", clientv3.WithPrefix())).Get().Count
+	close(looked)
+	c.ok(closing.Wait())
+	c.require(markers == 0, "the claim went before the marker")
+}

@@ -157,13 +157,18 @@ func (l *lease) Close(ctx context.Context, how store.Ending) error {
 	l.etcd.Redial()
 
 	// The marker must go no later than any claim. It is on the first carrier or, after an unfinished
-	// move, on a retired one, so those are revoked before the extra ones.
+	// move, perhaps on a retired one, so those are revoked before the extra ones.
 	all := l.carriers.snapshot()
 	revokeCarriers := func() error {
 		return cmp.Or(l.etcd.Revoke(ctx, append(all.retired, all.first.id)...), l.etcd.Revoke(ctx, all.extra...))
 	}
 	switch how {
 	case store.Lost:
+		if all.needsMove {
+			// Claims may be ahead of the marker, on a carrier whose revoke arrives first. If this delete
+			// fails, the revokes still end the lease.
+			_, _ = l.etcd.Txn(ctx, nil, []clientv3.Op{clientv3.OpDelete(l.marker)})
+		}
 		return revokeCarriers()
 	case store.Clean:
 		// A client record without its marker looks like a loss, so one transaction deletes both.
