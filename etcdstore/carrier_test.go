@@ -408,3 +408,26 @@ func TestALeaseThatIsLostInTheMiddleOfAMoveLosesItsMarkerFirst(t *testing.T) {
 	c.ok(closing.Wait())
 	c.require(markers == 0, "the claim went before the marker")
 }
+
+func TestAnIdleCarrierThatCouldNotBeRevokedIsRevokedAfterALaterRenewal(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t)
+	var failed atomic.Bool
+	client := c.interceptedClient(func(request any, send func() error) error {
+		if _, revokes := request.(*pb.LeaseRevokeRequest); revokes && !failed.Swap(true) {
+			return rpctypes.ErrGRPCRequestTooManyRequests
+		}
+		return send()
+	})
+	client.Auth = nil // The store cannot ask whether auth is on, and so uses extra carriers.
+	l := c.lease(c.storeOn(client), store.Owner{})
+	claims := c.placeMany(l, 200, "")
+	c.require(c.etcdLeases() > 2, "the lease has no extra carrier")
+	for _, claim := range claims {
+		c.ok(l.Remove(c.ctx, claim))
+	}
+	c.eventually("the extra carriers are revoked", func() bool {
+		c.ok(l.Renew(c.ctx))
+		return c.etcdLeases() == 2
+	})
+}

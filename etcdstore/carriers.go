@@ -297,22 +297,20 @@ func (all *carriers) grantExtra(ctx context.Context, c *carrier) error {
 	return all.etcd.WrapError(err)
 }
 
-// retireIdle retires and revokes the extra carriers that have had no key since the last call.
+// retireIdle retires the extra carriers that have had no key since the last call. Unless a move is needed, it
+// then revokes all the retired carriers, so a revoke that fails is repeated by the next call.
 func (all *carriers) retireIdle() {
 	all.mu.Lock()
 	defer all.mu.Unlock()
-	var idle []clientv3.LeaseID
 	// Until a move has finished, it may have put keys on a carrier that have not been counted.
 	moving := all.snapshotLocked().needsMove
 	for _, c := range slices.Clone(all.extra) {
 		if c.id != 0 && c.keys == 0 && !c.used && !moving {
 			all.retireLocked(c, false)
-			idle = append(idle, c.id)
 		}
 		c.used = false
 	}
-	if len(idle) > 0 {
-		// A carrier that cannot be revoked expires by itself.
+	if idle := all.snapshotLocked().retired; len(idle) > 0 && !moving {
 		all.tasks.startBrief(func(ctx context.Context) { _ = all.revoke(ctx, idle) })
 	}
 }
