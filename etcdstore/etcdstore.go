@@ -8,7 +8,6 @@ import (
 	"context"
 	"fmt"
 	"strings"
-	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
@@ -25,12 +24,17 @@ const DefaultPrefix = "/coco/"
 
 const maxPrefixBytes = 1024
 
-// Store is a [store.Store] on etcd. Give it to [sdk.New].
+// inspector gives a Store its Owners, and the methods of [store.Inspector] and [store.StrayRemover]. The alias
+// keeps the embedded field unexported.
+type inspector = inspect.Inspector
+
+// Store is a [store.Store] on etcd, with the optional [store.Notifier], [store.TurnWaiter], [store.Reaper],
+// [store.Inspector] and [store.StrayRemover]. Give it to [sdk.New].
 type Store struct {
+	*inspector
 	etcd      *conn.Conn
 	keys      schema.Layout
 	streams   *watches.Streams
-	inspector *inspect.Inspector
 	spares    spareWatches
 	runLeases runLeases
 	sweeps    sweepSchedule
@@ -115,38 +119,4 @@ func (s *Store) Queue(ctx context.Context, r store.Resource) (store.Queue, error
 		return store.Queue{}, s.etcd.WrapError(err)
 	}
 	return schema.DecodeQueue(r, resp.Kvs, resp.Header.Revision), nil
-}
-
-// Owners implements [store.Store].
-func (s *Store) Owners(ctx context.Context, leases []store.LeaseID) (map[store.LeaseID]store.Owner, error) {
-	return s.inspector.Owners(ctx, leases)
-}
-
-// Inspect implements [store.Inspector] with one watch on the whole prefix.
-func (s *Store) Inspect(ctx context.Context, report func(store.Update)) error {
-	return s.inspector.Inspect(ctx, report)
-}
-
-// LeaseLeft implements [store.Inspector]. etcd counts in whole seconds.
-func (s *Store) LeaseLeft(ctx context.Context, id store.LeaseID) (time.Duration, error) {
-	return s.inspector.LeaseLeft(ctx, id)
-}
-
-// LatchParts implements [store.Inspector].
-func (s *Store) LatchParts(ctx context.Context, l store.Latch, limit int) ([]string, error) {
-	return s.inspector.LatchParts(ctx, l, limit)
-}
-
-// Evict implements [store.Inspector]. It writes the notice that the claim's owner watches for.
-func (s *Store) Evict(ctx context.Context, c store.Claim, reason string, force bool) error {
-	return s.inspector.Evict(ctx, c, reason, force)
-}
-
-// Health implements [store.Inspector]. It examines each endpoint that the client was given.
-func (s *Store) Health(ctx context.Context) ([]store.Finding, error) { return s.inspector.Health(ctx) }
-
-// RemoveStray implements [store.StrayRemover]. It does not revoke the record's etcd lease, which may have
-// other keys. The parts of a latch that was overwritten go when that lease expires.
-func (s *Store) RemoveStray(ctx context.Context, key string) error {
-	return s.inspector.RemoveStray(ctx, key)
 }

@@ -173,7 +173,7 @@ func (m *mover) tryMoveKeys(ctx context.Context, keys []string, width int) (left
 	}
 	kvs = slices.DeleteFunc(kvs, func(kv *mvccpb.KeyValue) bool {
 		// An earlier attempt, whose reply was lost, may have moved the key.
-		m.markMoved(kv, clientv3.LeaseID(kv.GetLease()))
+		m.slots.markMoved(kv, clientv3.LeaseID(kv.GetLease()))
 		return !m.carriers.isOnRetired(kv)
 	})
 	if len(kvs) == 0 {
@@ -195,18 +195,12 @@ func (m *mover) tryMoveKeys(ctx context.Context, keys []string, width int) (left
 	}
 	for i, kv := range kvs {
 		if i < len(moved) && moved[i] && !to.retired.Load() {
-			m.markMoved(kv, to.id)
+			m.slots.markMoved(kv, to.id)
 		} else {
 			left = append(left, string(kv.Key))
 		}
 	}
 	return left, nil
-}
-
-func (m *mover) markMoved(kv *mvccpb.KeyValue, to clientv3.LeaseID) {
-	if c, ours := m.decodeOwn(kv); ours {
-		m.slots.markMoved(&c, to)
-	}
 }
 
 // rewrite puts as many of the keys as fit one transaction on the etcd lease to, each only if it has not

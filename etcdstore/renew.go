@@ -97,12 +97,10 @@ func (r *renewer) keepAliveAndRead(ctx context.Context, all carrierSnapshot) (te
 	defer cancel()
 	var extras errgroup.Group
 	var unknown []clientv3.LeaseID
-	if len(all.extra) > 0 {
-		extras.Go(func() (err error) {
-			unknown, err = r.etcd.KeepAliveAll(round, all.extra, r.ttl)
-			return err
-		})
-	}
+	extras.Go(func() (err error) {
+		unknown, err = r.etcd.KeepAliveAll(round, all.extra, r.ttl)
+		return err
+	})
 	sent := time.Now()
 	r.unanswered.Add(1)
 	err := r.etcd.KeepAlive(round, all.first.id, r.ttl)

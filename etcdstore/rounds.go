@@ -43,9 +43,7 @@ func (r *rounds) join(ctx context.Context) (context.Context, context.CancelFunc)
 	}
 	gap, end := time.Until(r.start), r.end
 	r.mu.Unlock()
-	if gap > 0 {
-		retry.Sleep(ctx, gap)
-	}
+	retry.Sleep(ctx, gap)
 	// This is a timer and not a deadline. gRPC passes a deadline on, and the server could then end the request
 	// just before the context ended, so that the cause would not be errRoundOver.
 	ctx, cancel := context.WithCancelCause(ctx)

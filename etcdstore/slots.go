@@ -3,6 +3,7 @@ package etcdstore
 import (
 	"sync"
 
+	"go.etcd.io/etcd/api/v3/mvccpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/coco/coco/etcdstore/internal/schema"
@@ -140,13 +141,14 @@ func (own *slot) endPutLocked(put *outcome) (latest bool) {
 	return latest
 }
 
-// markMoved records that the placed claim c was seen on the carrier with this id, if that is live. A key
-// leaves a carrier only after that is retired, so the news is still true however old it is.
-func (s *slots) markMoved(c *store.Claim, id clientv3.LeaseID) {
+// markMoved records that kv was seen on the carrier with this id, if kv is a placed claim and the carrier is live.
+// A key leaves a carrier only after that is retired, so the news is still true however old it is.
+func (s *slots) markMoved(kv *mvccpb.KeyValue, id clientv3.LeaseID) {
+	c, ours := s.carriers.decodeOwn(kv)
 	on := s.carriers.live(id)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if own := s.byClaim[c.ID]; on != nil && own != nil && own.key == c.Key && own.token == c.Token && s.carriers.recount(own.on, on) {
+	if own := s.byClaim[c.ID]; ours && on != nil && own != nil && own.key == c.Key && own.token == c.Token && s.carriers.recount(own.on, on) {
 		own.on = on
 	}
 }

@@ -24,7 +24,7 @@ const (
 // because of another read.
 var errReadAlone = errors.New("read it alone")
 
-// Read is one range that waits for a transaction.
+// read is one range that waits for a transaction.
 type read struct {
 	ctx context.Context
 	op  clientv3.Op

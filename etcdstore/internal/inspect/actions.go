@@ -119,7 +119,9 @@ func (s *Inspector) Owners(ctx context.Context, leases []store.LeaseID) (map[sto
 	return owners, nil
 }
 
-// RemoveStray implements [store.StrayRemover]. It deletes the key only if that is still as it was read.
+// RemoveStray implements [store.StrayRemover]. It deletes the key only if that is still as it was read. It does
+// not revoke the record's etcd lease, which may have other keys. The parts of a latch that was overwritten go
+// when that lease expires.
 func (s *Inspector) RemoveStray(ctx context.Context, key string) error {
 	if !strings.HasPrefix(key, string(s.keys)) {
 		return fmt.Errorf("%w: this store's keys begin with %q", store.ErrNoStray, s.keys)

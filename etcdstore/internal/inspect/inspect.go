@@ -23,7 +23,7 @@ import (
 const (
 	// probeInterval is how often an inspection asks the cluster for its revision.
 	probeInterval = time.Second
-	// inspectTimeout bounds each request of an inspection.
+	// requestTimeout bounds each request of an inspection.
 	requestTimeout = 5 * time.Second
 	// maxInspectionLag ends an inspection that has fallen behind. Its events would otherwise pile up
 	// without limit.
@@ -31,9 +31,7 @@ const (
 	pageSize         = 10_000
 )
 
-var (
-	errInspectionLags = errors.New("the watch has fallen more than " + maxInspectionLag.String() + " behind the cluster")
-)
+var errInspectionLags = errors.New("the watch has fallen more than " + maxInspectionLag.String() + " behind the cluster")
 
 // Inspector carries out [store.Inspector] and [store.StrayRemover] for one store.
 type Inspector struct {
