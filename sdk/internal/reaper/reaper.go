@@ -58,7 +58,9 @@ type suspect struct {
 
 // Call is one call of Reap, shared by everyone whose claims were added before it was sent.
 type Call struct {
+	// claims are listed once each, however many callers they are in the way of.
 	claims []store.Claim
+	listed map[store.ClaimID]bool
 	// Done is closed once Ended, which says that the lease has ended, is set.
 	Done  chan struct{}
 	Ended bool
@@ -86,16 +88,9 @@ func (r *Reaper) Check(ahead Ahead) (calls []*Call) {
 func (r *Reaper) Patrol(waiters []Ahead) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	// A call that has not been sent since the last patrol has these claims already.
-	backlogged := map[*suspect]bool{}
 	for _, ahead := range waiters {
 		for blocker, s := range r.blockersLocked(ahead) {
-			if _, seen := backlogged[s]; !seen {
-				backlogged[s] = s.next != nil
-			}
-			if !backlogged[s] {
-				r.askLocked(blocker, s)
-			}
+			r.askLocked(blocker, s)
 		}
 	}
 }
@@ -141,9 +136,11 @@ func (r *Reaper) addSuspectLocked(id store.LeaseID, now time.Time) *suspect {
 
 func (r *Reaper) askLocked(blocker *store.Claim, s *suspect) *Call {
 	if s.next == nil {
-		s.next = &Call{Done: make(chan struct{})}
+		s.next = &Call{listed: map[store.ClaimID]bool{}, Done: make(chan struct{})}
 	}
-	s.next.claims = append(s.next.claims, *blocker)
+	if call := s.next; !call.listed[blocker.ID] {
+		call.claims, call.listed[blocker.ID] = append(call.claims, *blocker), true
+	}
 	if !s.asking {
 		s.asking = true
 		r.spawn(func() { r.serve(s) })
