@@ -68,7 +68,7 @@ func (r *renewer) renew(ctx context.Context) (term uint64, _ error) {
 			return term, nil
 		}
 		if err := r.mover.await(ctx, all.first, newTerm); err != nil {
-			return 0, fmt.Errorf("move the claims after a change of leader: %w", err)
+			return 0, fmt.Errorf("move the claims to a new etcd lease: %w", err)
 		}
 	}
 }

@@ -113,6 +113,8 @@ func (s *slots) markPlaced(own *slot, put *outcome, at store.Placement, on *carr
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if on == nil || s.byClaim[own.claim.ID] != own {
+		// If the client has forgotten the claim, there is nothing to record. Nobody holds by it, so it may go
+		// with its carrier, and otherwise the SDK's audit removes it as a stray.
 		return on != nil && !on.retired.Load()
 	}
 	if !s.carriers.recount(own.on, on) {

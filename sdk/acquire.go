@@ -24,6 +24,7 @@ var errAgain = errors.New("queue again")
 
 // acquisition takes one call through one queue. Its methods stand in the order in which they run.
 type acquisition struct {
+	// The call gives it try, which sends a request with retries, and wait and stopped, which heed the caller's context.
 	*call
 	queue    *queue
 	settings *settings
@@ -101,7 +102,7 @@ func (a *acquisition) addClaim() (cl *claim, write store.EnqueueOptions, err err
 		}
 		c.mu.Unlock()
 		if cl == nil && err == nil {
-			err = a.try("grant", nil, func(ctx context.Context) error { return c.awaitGrant(ctx, terms) })
+			err = a.try("grant", c.noThrottle, func(ctx context.Context) error { return c.awaitLease(ctx, terms) })
 		}
 		if cl != nil || err != nil {
 			return cl, write, err
@@ -163,7 +164,7 @@ func (a *acquisition) place(cl *claim, write store.EnqueueOptions) error {
 	return err
 }
 
-// await waits until the core has decided about the claim, or the wait is over.
+// await waits until an effect of the core wakes it (see [queue.runLocked]), or the wait is over.
 func (a *acquisition) await(cl *claim) (*Hold, error) {
 	until := a.waitEnd
 	if a.options.NoWait {
@@ -197,8 +198,7 @@ func (a *acquisition) take(cl *claim, last *core.Reading) *Hold {
 	if cl.checkDeadlinesLocked(); cl.State() != core.Granted || cl.loss != nil || a.stopped() != nil {
 		return nil
 	}
-	root := nest.Root(cl.Limit == store.NoLimit)
-	hold := &Hold{client: c, claim: cl, node: &root, owner: a.owner, base: a.user}
+	hold := &Hold{client: c, claim: cl, node: nest.Root(cl.Limit == store.NoLimit), owner: a.owner, base: a.user}
 	cl.startHoldingLocked(hold, a.settings.holdLimit())
 	return hold
 }
@@ -223,6 +223,8 @@ func (a *acquisition) giveUp(cl *claim, last *core.Reading) error {
 	case loss != nil && loss.Reason == LossEvicted:
 		return loss
 	case loss != nil, last == nil, a.options.NoWait:
+		// A lost waiter queues again. So does one that was never read as behind, since its wait is not
+		// over. An attempt with no wait goes back to checkRoom, the only place where it may be turned away.
 		return errAgain
 	}
 	return a.timeoutError(last)

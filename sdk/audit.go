@@ -32,7 +32,7 @@ func (l *lease) auditAfterEach(renewed <-chan struct{}) {
 		}
 		c.mu.Unlock()
 		// A failure has been reported, and the next renewal brings another audit.
-		l.loseIfRevoked(c.persist(l.active, "audit", time.Duration(claims)*auditTimePerClaim, l.audit))
+		l.loseBy(c.persist(l.active, "audit", time.Duration(claims)*auditTimePerClaim, l.audit))
 	}
 }
 

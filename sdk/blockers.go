@@ -65,24 +65,22 @@ func (c *Client) patrolQueues() {
 		return
 	}
 	p.timer.Reset(patrolInterval)
-	var waiters []reaper.Ahead
 	for q := range p.queues {
 		if first, ahead := q.core.Blockers(); first != nil && time.Since(first.Since) >= reaper.Briefly {
-			waiters = append(waiters, c.othersLocked(ahead))
+			c.checkBlockersLocked(ahead)
 		}
 	}
-	p.reaper.Patrol(waiters)
 }
 
-// othersLocked leaves out this client's own claims. The result too is used under client.mu.
-func (c *Client) othersLocked(ahead reaper.Ahead) reaper.Ahead {
-	return func(yield func(*store.Claim, bool) bool) {
+// checkBlockersLocked shows the reaper the claims ahead of a waiter, other than this client's own.
+func (c *Client) checkBlockersLocked(ahead reaper.Ahead) []*reaper.Call {
+	return c.patrol.reaper.Check(func(yield func(*store.Claim, bool) bool) {
 		for claim, holds := range ahead {
 			if c.leases[claim.Lease] == nil && !yield(claim, holds) {
 				return
 			}
 		}
-	}
+	})
 }
 
 // readReaped is readQueue for a call that gives up if mine does not fit. Should an expired lease be in
@@ -104,7 +102,7 @@ func (c *Client) reapAhead(ctx context.Context, front *core.Reading, mine *store
 		return false
 	}
 	c.mu.Lock()
-	calls := c.patrol.reaper.Check(c.othersLocked(front.Backward))
+	calls := c.checkBlockersLocked(front.Backward)
 	c.mu.Unlock()
 	for _, call := range calls {
 		ended = awaitClosed(ctx, call.Done, time.Time{}) && call.Ended || ended

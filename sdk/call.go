@@ -58,7 +58,7 @@ func (c *Client) begin(ctx context.Context, wait time.Duration) (*call, error) {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	under, err := c.admitLocked(ctx)
+	under, err := c.checkPhaseLocked(ctx)
 	if err = cmp.Or(err, k.stopped()); err != nil {
 		k.cancel(nil)
 		return nil, err
@@ -154,7 +154,7 @@ func (k *call) timeLeft() time.Duration {
 }
 
 // try repeats a request until the store answers it, for as long as the call may. Its error is the
-// store's answer, or one for the user. The throttle is nil for a request that all calls share.
+// store's answer, or one for the user.
 func (k *call) try(op string, limit *throttle.Throttle, request func(context.Context) error) error {
 	for failures := range callRetries.Attempts(k.ctx) {
 		if err := k.awaitTurnToSend(limit); err != nil {
@@ -180,10 +180,7 @@ func (k *call) try(op string, limit *throttle.Throttle, request func(context.Con
 
 // awaitTurnToSend returns nil once the call may send a request, and has a place in the throttle for it.
 func (k *call) awaitTurnToSend(limit *throttle.Throttle) error {
-	if k.timeLeft() <= 0 {
-		return unavailable(cmp.Or(k.failure, errSlowStore))
-	}
-	if err := k.stopped(); err != nil || limit == nil {
+	if err := k.stopped(); err != nil {
 		return err
 	}
 	var lastCall time.Time
@@ -191,12 +188,8 @@ func (k *call) awaitTurnToSend(limit *throttle.Throttle) error {
 		lastCall = k.waitEnd.Add(callGrace - lastAttempt)
 	}
 	// A call under a hold is urgent, as others may be waiting for that hold.
-	if limit.Enter(k.ctx, lastCall, k.under != store.ClaimRef{}) {
-		err := k.stopped()
-		if err != nil {
-			limit.Leave(0, false, false)
-		}
-		return err
+	if k.timeLeft() > 0 && limit.Enter(k.ctx, lastCall, k.under != store.ClaimRef{}) {
+		return nil
 	}
 	if k.failure = cmp.Or(k.failure, errSlowStore); limit.Overloaded() {
 		k.noteOverload()
@@ -206,15 +199,18 @@ func (k *call) awaitTurnToSend(limit *throttle.Throttle) error {
 
 // send makes one request, and gives back the call's place in the throttle.
 func (k *call) send(limit *throttle.Throttle, timeout time.Duration, request func(context.Context) error) error {
-	if limit == nil {
-		return within(k.ctx, timeout, request)
-	}
 	began := time.Now()
 	ctx, cancel := context.WithTimeout(k.ctx, timeout)
 	defer cancel()
-	err := request(ctx)
-	late := !answered(err) && errors.Is(ctx.Err(), context.DeadlineExceeded)
-	if limit.Leave(time.Since(began), answered(err), late); late && limit.Overloaded() {
+	err := k.stopped() // The call may have ended while it was in line.
+	if err == nil {
+		err = request(ctx)
+	}
+	var missed time.Time
+	if !answered(err) && errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		missed, _ = ctx.Deadline()
+	}
+	if limit.Leave(time.Since(began), answered(err), missed); !missed.IsZero() && limit.Overloaded() {
 		k.noteOverload()
 		return ErrOverloaded
 	}

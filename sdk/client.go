@@ -24,7 +24,8 @@ type Client struct {
 	latches  latchWatches
 	tasks    tasks
 	// Stores batch new claims, and so take far more of them at once than of other calls.
-	claimThrottle, callThrottle *throttle.Throttle
+	// All calls share the grant of a lease, so that needs no limit.
+	claimThrottle, callThrottle, noThrottle *throttle.Throttle
 
 	// Each of these contexts is the parent of the next. Serving ends as soon as Shutdown or Close is
 	// called, renewing when Close gives up the leases, and life, with all background work, last of all.
@@ -69,6 +70,7 @@ func New(s store.Store, opts ...Option) (*Client, error) {
 		},
 		claimThrottle: throttle.New(1024, 16384),
 		callThrottle:  throttle.New(128, 2048),
+		noThrottle:    throttle.New(1<<30, 1<<30),
 		latches:       latchWatches{byKey: map[latchKey]*latchWatch{}},
 		closed:        make(chan struct{}),
 		calls:         map[*call]struct{}{},

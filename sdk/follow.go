@@ -52,11 +52,12 @@ func (q *queue) follow(ctx context.Context, plan *core.Plan, set *settings) erro
 			q.step(func() []core.Effect { return q.core.Reread(plan, &read.Queue) })
 		}
 		return err
-	default:
+	case core.Mirror:
 		return c.watcherFor(set).WatchQueue(ctx, q.resource, func(change store.Change) {
 			q.step(func() []core.Effect { return q.core.Changed(plan, change) })
 		})
 	}
+	panic("coco: the core made a plan that the shell cannot follow")
 }
 
 // failWaiters ends the calls that would never hear of their turn.

@@ -135,7 +135,8 @@ func (h *Hold) FenceClaim() (store.Claim, error) {
 	return h.claim.stored(), nil
 }
 
-// run calls fn under the hold and releases it, however fn ends.
+// run calls fn under the hold and releases it, however fn ends. It reports a loss. It does not report a
+// release that the store has yet to confirm, since the work is done and the client keeps trying.
 func (h *Hold) run(fn func(context.Context) error) (err error) {
 	defer func() {
 		lost := h.Release()

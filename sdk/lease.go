@@ -60,8 +60,8 @@ func (c *Client) sharedTerms(set *settings) leasing.Terms {
 	return shared.terms()
 }
 
-// awaitGrant shares one grant among all the calls that need it.
-func (c *Client) awaitGrant(ctx context.Context, terms leasing.Terms) error {
+// awaitLease has the store grant a lease on these terms, once for all the calls that need it.
+func (c *Client) awaitLease(ctx context.Context, terms leasing.Terms) error {
 	c.mu.Lock()
 	l, earlier := c.current[terms], c.grantErr
 	if l == nil && c.phase != closing {
@@ -84,13 +84,13 @@ func (c *Client) awaitGrant(ctx context.Context, terms leasing.Terms) error {
 }
 
 func (l *lease) run(grantTimeout time.Duration) {
-	if l.grant(grantTimeout); l.remote != nil {
+	if l.obtain(grantTimeout); l.remote != nil {
 		l.keep()
 		l.close()
 	}
 }
 
-func (l *lease) grant(timeout time.Duration) {
+func (l *lease) obtain(timeout time.Duration) {
 	c, sent := l.client, time.Now()
 	ctx, cancel := context.WithTimeout(c.life, timeout)
 	defer cancel()
@@ -123,13 +123,12 @@ func (l *lease) keep() {
 	if l.active.Err() != nil {
 		return
 	}
-	c := l.client
 	var helpers sync.WaitGroup
 	defer helpers.Wait()
 	renewed := make(chan struct{}, 1)
 	helpers.Go(func() { l.auditAfterEach(renewed) })
 	helpers.Go(l.watchEvictions)
-	err := l.watchdog.Run(l.active, helpers.Go, func(took time.Duration, err error) {
+	l.loseBy(l.watchdog.Run(l.active, helpers.Go, func(took time.Duration, err error) {
 		if err == nil {
 			select {
 			case renewed <- struct{}{}:
@@ -137,15 +136,7 @@ func (l *lease) keep() {
 			}
 		}
 		l.reportRenewal(took, err)
-	})
-
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if l.checkDeadlineLocked(); errors.Is(err, store.ErrNoLease) {
-		l.loseLocked(lossRevoked)
-	}
-	// This does nothing unless the wall clock passed the deadline, and has been set back since.
-	l.loseLocked(lossUnrenewed)
+	}))
 }
 
 // reportRenewal leaves out a renewal that was cut short because the client had done with the lease.
@@ -165,7 +156,7 @@ func (l *lease) watchEvictions() {
 	}
 	// A refusal has been reported, and may be mended while the lease lives.
 	for again := c.store.notifier != nil; again; again = retry.Sleep(l.active, l.terms.Interval) {
-		l.loseIfRevoked(c.keepWatching(l.active, watch))
+		l.loseBy(c.keepWatching(l.active, watch))
 	}
 }
 
@@ -179,11 +170,14 @@ func (l *lease) loseClaims(loss *Loss, ids ...store.ClaimID) {
 	}
 }
 
-func (l *lease) loseIfRevoked(answer error) {
-	if errors.Is(answer, store.ErrNoLease) {
-		l.client.mu.Lock()
-		defer l.client.mu.Unlock()
+// loseBy loses the lease if err, from the store or the watchdog, says that it is over.
+func (l *lease) loseBy(err error) {
+	l.client.mu.Lock()
+	defer l.client.mu.Unlock()
+	if errors.Is(err, store.ErrNoLease) {
 		l.loseLocked(lossRevoked)
+	} else if errors.Is(err, leasing.ErrOverdue) {
+		l.loseLocked(lossUnrenewed)
 	}
 }
 

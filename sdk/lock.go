@@ -30,7 +30,7 @@ func (l *Lock) TryAcquire(ctx context.Context, wait time.Duration) (*Hold, error
 
 // Do runs fn under the lock, after waiting as long as [WithWait] allows, and releases it when
 // fn returns or panics. fn's context ends if the lock is lost, and Do then returns [ErrLost]
-// joined with fn's error, even if that is nil.
+// joined with fn's error, even if that is nil. A release that has to be retried is no error.
 //
 // The error does not say whether fn ran, since fn may pass on the [ErrTimeout] or [ErrUnavailable]
 // of a call of its own. To know that, as before a retry, use [Lock.TryDo].

@@ -24,7 +24,6 @@ type queue struct {
 	settings *settings
 	// endPlan stops the goroutine that follows the queue. It is nil while the plan is Idle.
 	endPlan context.CancelFunc
-	tick    *time.Timer
 }
 
 // useQueue must be paired with stopUsing. The settings are nil for a call that only reads.
@@ -67,7 +66,8 @@ func (q *queue) runLocked(effects []core.Effect) {
 		}
 		switch e.Action {
 		case core.Grant:
-			// The caller, now awake, takes its hold.
+			// Every effect on a claim wakes its caller, just above. That is all that a grant needs: the
+			// caller goes on from acquisition.await, and takes its hold.
 		case core.Lose:
 			cl.loss = cmp.Or(cl.loss, lossRemoved)
 			cl.tellHolderLocked()
@@ -92,6 +92,7 @@ func (q *queue) runLocked(effects []core.Effect) {
 }
 
 // scheduleTickLocked has a silent watch reopened after a renewal interval, unless the store checks its own.
+// Ticks end with the client.
 func (q *queue) scheduleTickLocked() {
 	patience := q.settings.terms().Interval
 	after := min(core.Linger, patience)
@@ -99,6 +100,6 @@ func (q *queue) scheduleTickLocked() {
 		patience = 0
 	}
 	if q.client.renewing.Err() == nil {
-		q.tick = time.AfterFunc(after, func() { q.step(func() []core.Effect { return q.core.Tick(after, patience) }) })
+		time.AfterFunc(after, func() { q.step(func() []core.Effect { return q.core.Tick(after, patience) }) })
 	}
 }

@@ -91,18 +91,18 @@ func (c *Client) enterPhaseLocked(p phase) {
 	c.phase = max(c.phase, p)
 	c.endServing()
 	for k := range c.calls {
-		if _, err := c.admitLocked(k.user); err != nil {
+		if _, err := c.checkPhaseLocked(k.user); err != nil {
 			k.abort(err)
 		}
 	}
 }
 
-// admitLocked returns ErrClosed unless the client's phase allows a call with this context, and otherwise
+// checkPhaseLocked returns ErrClosed unless the client's phase allows a call with this context, and otherwise
 // the newest live hold of this client that ctx carries, or zero.
 //
 // A draining client allows calls under a live hold that its caller has been given. The goroutine does
 // not matter here: a holder may be waiting for one that takes other locks on its behalf.
-func (c *Client) admitLocked(ctx context.Context) (under store.ClaimRef, _ error) {
+func (c *Client) checkPhaseLocked(ctx context.Context) (under store.ClaimRef, _ error) {
 	allowed := c.phase == open
 	for b := bindingOf(ctx); b != nil && (!allowed || under == store.ClaimRef{}); b = b.outer {
 		if h := b.hold; h.client == c && h.claim != nil && !h.released {
@@ -145,11 +145,6 @@ func (c *Client) stopLeases() (unreleased []string) {
 	c.endRenewing()
 	for _, l := range c.leases {
 		l.deactivateLocked()
-	}
-	for _, q := range c.queues {
-		if q.tick != nil {
-			q.tick.Stop()
-		}
 	}
 	return unreleased
 }

@@ -27,7 +27,8 @@ type Options struct {
 	// HandOff lets this client's next waiter in as soon as the claim begins to leave, without waiting
 	// for the store to remove it. Other clients see the claim until it is removed, and the successor's
 	// behind it, so they stay out. It is safe only if nothing but the holder's own work depends on the
-	// claim, and that work has ended when the claim begins to leave.
+	// claim. That work has ended when the claim begins to leave: the holder has released it, or was told
+	// of its loss a margin ago. A primitive that sends a write guarded by the claim calls Fence first.
 	HandOff bool
 }
 

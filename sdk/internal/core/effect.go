@@ -36,7 +36,8 @@ const (
 func (q *Queue) emit(e Effect) { q.effects = append(q.effects, e) }
 
 // finish ends every event. It brings the plan in line with the new state, so that no event can
-// leave a waiter without a way to hear of its turn.
+// leave a waiter without a way to hear of its turn. Only Add and Fence do without it: they have no
+// effects, and make or end no waiter.
 func (q *Queue) finish() []Effect {
 	q.replan()
 	effects := q.effects

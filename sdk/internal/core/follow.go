@@ -49,9 +49,10 @@ type Plan struct {
 
 // replan keeps the present plan for as long as it serves, and otherwise starts the one that does.
 func (q *Queue) replan() {
+	q.waiters.dropWhile(func(cl *Claim) bool { return cl.state != Waiting })
 	present := q.plan
 	switch {
-	case q.waiting == 0:
+	case len(q.waiters) == 0:
 		// A mirror is kept for the next waiter, unless it costs traffic.
 		lingers := present.Mode == Mirror && !present.spent && q.contended && q.config.Notifies && !q.crowded()
 		if present.Mode != Idle && !lingers {
@@ -78,12 +79,11 @@ func (q *Queue) follow(p Plan) {
 }
 
 func (q *Queue) crowded() bool {
-	return q.config.Crowd > 0 && q.view.clients > q.config.Crowd && !q.shared
+	return q.config.Crowd > 0 && q.view.clients > q.config.Crowd && !q.nonExclusive
 }
 
 // firstWaiter returns the foremost of this client's waiters that the view has, and its place there.
 func (q *Queue) firstWaiter() (*Claim, *list.Element[entry]) {
-	q.waiters.dropWhile(func(cl *Claim) bool { return cl.state != Waiting })
 	if len(q.waiters) > 0 {
 		if place := q.view.find(&q.waiters[0].Claim); place != nil && !place.Value.admitted {
 			return q.waiters[0], place
@@ -149,11 +149,11 @@ func (q *Queue) Tick(elapsed, patience time.Duration) []Effect {
 	p := q.plan
 	q.calmFor += elapsed
 	p.silentFor += elapsed
-	if q.waiting == 0 && q.calmFor > Linger {
-		q.contended, q.view, q.waiters, q.unseen = false, View{}, nil, nil
+	if len(q.waiters) == 0 && q.calmFor > Linger {
+		q.contended, q.view, q.unseen = false, View{}, nil
 		return q.finish()
 	}
-	if q.waiting > 0 && patience > 0 && p.silentFor > patience && (p.synced || p.silentFor > openingTime) {
+	if len(q.waiters) > 0 && patience > 0 && p.silentFor > patience && (p.synced || p.silentFor > openingTime) {
 		p.spent = true
 	}
 	q.emit(Effect{Action: ScheduleTick})
@@ -173,4 +173,4 @@ func (q *Queue) Blockers() (*Claim, iter.Seq2[*store.Claim, bool]) {
 
 // MayMissRemoval reports whether a waiter could be handed the resource by another of this client's
 // waiters without anyone having noticed that its own claim was taken out of the store.
-func (q *Queue) MayMissRemoval() bool { return q.waiting > 1 && q.plan.Mode != Mirror }
+func (q *Queue) MayMissRemoval() bool { return len(q.waiters) > 1 && q.plan.Mode != Mirror }

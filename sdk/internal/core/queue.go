@@ -21,17 +21,17 @@ type Config struct {
 type Queue struct {
 	config Config
 
-	// claims are this client's, until they are Gone. Placing and waiting count those in these states.
-	claims           map[store.ClaimRef]*Claim
-	placing, waiting int
-	// waiters has every claim that is Waiting, and some that were.
+	// claims are this client's, until they are Gone, and placing counts those that are Placing.
+	claims  map[store.ClaimRef]*Claim
+	placing int
+	// waiters has every claim that is Waiting, and some that were. Between events, its first one is.
 	waiters line
 	// unseen are placed claims that are newer than the view, and are judged when it catches up.
 	unseen line
 	// departures are the placed claims that have begun to leave and are not settled, oldest first.
 	departures []*Claim
-	// shared says that this client has made a claim here that can be admitted behind others.
-	shared bool
+	// nonExclusive says that this client has made a claim here that can be admitted behind others.
+	nonExclusive bool
 
 	view View
 	plan *Plan
@@ -54,9 +54,9 @@ func (q *Queue) Add(c store.Claim, options Options) (*Claim, store.EnqueueOption
 	cl := &Claim{Claim: c, options: options}
 	q.claims[cl.Ref()] = cl
 	q.placing++
-	q.shared = q.shared || !cl.Exclusive()
+	q.nonExclusive = q.nonExclusive || !cl.Exclusive()
 	// A copy of the queue is worth its cost if it may admit the claim, or if no mirror will place it.
-	wantsCopy := q.shared || !options.NoWait && q.crowded()
+	wantsCopy := q.nonExclusive || !options.NoWait && q.crowded()
 	return cl, store.EnqueueOptions{
 		IfEmpty: options.NoWait && cl.Exclusive(),
 		Peek:    wantsCopy && q.plan.Mode != Mirror && cl.Resource.Kind.CanHold(),
@@ -171,15 +171,10 @@ func (q *Queue) Forget(cl *Claim) []Effect {
 }
 
 func (q *Queue) setState(cl *Claim, to State) {
-	switch cl.state {
-	case Placing:
+	if cl.state == Placing {
 		q.placing--
-	case Waiting:
-		q.waiting--
 	}
-	if cl.state = to; to == Waiting {
-		q.waiting++
-	}
+	cl.state = to
 }
 
 // local returns this client's claim for one of the store's, or nil. A write that was delivered twice

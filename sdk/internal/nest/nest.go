@@ -43,7 +43,7 @@ type Node struct {
 }
 
 // Root returns the node of a hold that came from the store.
-func Root(read bool) Node { return Node{read: read} }
+func Root(read bool) *Node { return &Node{read: read} }
 
 // Enter returns a new child of n, which may have to wait. Once [Node.Ready] is closed, or sooner if
 // the caller gives up, it must call [Node.StopWaiting].

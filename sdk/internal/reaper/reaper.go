@@ -78,49 +78,29 @@ func New(ctx context.Context, s store.Reaper, spawn func(func()), report func(er
 func (r *Reaper) Check(ahead Ahead) (calls []*Call) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for blocker, s := range r.blockersLocked(ahead) {
-		calls = append(calls, r.askLocked(blocker, s))
+	now := time.Now()
+	waiters := make([]store.LeaseID, 0, lookAhead)
+	for b, holds := range ahead {
+		if s := r.suspects[b.Lease]; b.Unreadable || s != nil && s.reaped[b.ID] {
+			continue
+		}
+		if !slices.Contains(waiters, b.Lease) {
+			if len(waiters) == lookAhead {
+				break
+			}
+			if !holds {
+				waiters = append(waiters, b.Lease)
+			}
+		}
+		// Since is by another clock. If that is wrong, the check is only put off for a moment.
+		if now.Sub(b.Since).Abs() < Briefly {
+			continue
+		}
+		if s := r.addSuspectLocked(b.Lease, now); !now.Before(s.notBefore) {
+			calls = append(calls, r.askLocked(b, s))
+		}
 	}
 	return calls
-}
-
-// Patrol is Check for all of a client's waiters, and is meant to be repeated.
-func (r *Reaper) Patrol(waiters []Ahead) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for _, ahead := range waiters {
-		for blocker, s := range r.blockersLocked(ahead) {
-			r.askLocked(blocker, s)
-		}
-	}
-}
-
-// blockersLocked picks the claims whose leases are worth asking about now.
-func (r *Reaper) blockersLocked(ahead Ahead) iter.Seq2[*store.Claim, *suspect] {
-	return func(yield func(*store.Claim, *suspect) bool) {
-		now := time.Now()
-		waiters := make([]store.LeaseID, 0, lookAhead)
-		for b, holds := range ahead {
-			if s := r.suspects[b.Lease]; b.Unreadable || s != nil && s.reaped[b.ID] {
-				continue
-			}
-			if !slices.Contains(waiters, b.Lease) {
-				if len(waiters) == lookAhead {
-					return
-				}
-				if !holds {
-					waiters = append(waiters, b.Lease)
-				}
-			}
-			// Since is by another clock. If that is wrong, the check is only put off for a moment.
-			if now.Sub(b.Since).Abs() < Briefly {
-				continue
-			}
-			if s := r.addSuspectLocked(b.Lease, now); !now.Before(s.notBefore) && !yield(b, s) {
-				return
-			}
-		}
-	}
 }
 
 func (r *Reaper) addSuspectLocked(id store.LeaseID, now time.Time) *suspect {

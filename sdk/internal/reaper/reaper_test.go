@@ -29,7 +29,6 @@ func TestACallNamesEachClaimOnceHoweverManyAsk(t *testing.T) {
 	r := reaper.New(t.Context(), &s, func(task func()) { tasks = append(tasks, task) }, func(error) {})
 	for range callers {
 		r.Check(ahead)
-		r.Patrol([]reaper.Ahead{ahead})
 	}
 	for _, task := range tasks {
 		task()

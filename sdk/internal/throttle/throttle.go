@@ -16,6 +16,8 @@ const (
 	slowAnswer = 400 * time.Millisecond
 	// busyMemory is how long an answer under load shows that the store is busy, and not down.
 	busyMemory = time.Second
+	// lateTimer is the delay of a timer that shows this process to have more work than it can run.
+	lateTimer = 100 * time.Millisecond
 )
 
 // Throttle is safe for concurrent use.
@@ -27,7 +29,8 @@ type Throttle struct {
 	limit, inUse int
 	// line has a channel for each call that waits, which is closed when the call's turn comes.
 	line list.List[chan struct{}]
-	// busyAt is when the store last answered with at least floor calls in it, after answerTime.
+	// busyAt is when the store last answered with at least floor calls in it, after answerTime, or
+	// when this process was last too busy to hear whether it had.
 	busyAt     time.Time
 	answerTime time.Duration
 }
@@ -76,15 +79,17 @@ func (t *Throttle) Enter(ctx context.Context, lastCall time.Time, urgent bool) b
 		return true
 	default:
 		t.line.Remove(place)
+		t.noteLatenessLocked(lastCall)
 		return false
 	}
 }
 
-// Leave ends a request that was answered, or that ran out of time, or neither.
-func (t *Throttle) Leave(took time.Duration, answered, late bool) {
+// Leave ends a request. Deadline is zero unless the request ran out of time, and is then when it did.
+func (t *Throttle) Leave(took time.Duration, answered bool, deadline time.Time) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	crowded := t.inUse >= t.floor
+	t.noteLatenessLocked(deadline)
+	crowded, late := t.inUse >= t.floor, !deadline.IsZero()
 	if answered && crowded {
 		t.busyAt, t.answerTime = time.Now(), took
 	}
@@ -97,6 +102,14 @@ func (t *Throttle) Leave(took time.Duration, answered, late bool) {
 	for t.inUse--; t.inUse < t.limit && t.line.Len() > 0; t.inUse++ {
 		close(t.line.Front().Value)
 		t.line.Remove(t.line.Front())
+	}
+}
+
+// noteLatenessLocked takes the time at which a call was due to wake, or zero. With so many goroutines that
+// it wakes late, the store's answers are late in being heard too, and their absence shows no outage.
+func (t *Throttle) noteLatenessLocked(due time.Time) {
+	if !due.IsZero() && time.Since(due) > lateTimer && t.inUse >= t.floor {
+		t.busyAt = time.Now()
 	}
 }
 
