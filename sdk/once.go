@@ -17,7 +17,7 @@ import (
 // that Once then returns, fn runs again.
 func (c *Client) Once(ctx context.Context, name, run string, fn func(context.Context) error, opts ...Option) (ran bool, err error) {
 	h := c.newHandle(store.KindOnce, name, onOnce, waitingForever(opts))
-	h.handOff = true // The run is recorded before the claim begins to leave, so a successor finds the record.
+	h.handOff = true // Only the run's record depends on the claim, and recordRun fences that.
 	if err = h.check(ctx); err == nil {
 		err = c.checkKey("run", run)
 	}
@@ -58,14 +58,16 @@ func (c *Client) Once(ctx context.Context, name, run string, fn func(context.Con
 // done, and only the store can say whether this is still the owner. A hold that is known to be
 // lost records nothing, as its work was told to stop and may have done so halfway.
 func (h *Hold) recordRun(run string, set *settings) error {
-	c, cl := h.client, h.claim
-	if loss, lost := errors.AsType[*Loss](h.Err()); lost {
-		return loss
+	// A record that timed out may still arrive, so nobody may enter while the store has the claim.
+	claim, err := h.FenceClaim()
+	if err != nil {
+		return errors.Unwrap(err) // The caller names the operation.
 	}
+	c := h.client
 	ctx, cancel := context.WithTimeout(c.life, callGrace)
 	defer cancel()
-	err := c.persist(ctx, "record run", 0, func(ctx context.Context) error {
-		return cl.lease.remote.RecordRun(ctx, cl.stored(), run, set.keep)
+	err = c.persist(ctx, "record run", 0, func(ctx context.Context) error {
+		return h.claim.lease.remote.RecordRun(ctx, claim, run, set.keep)
 	})
 	switch {
 	case err == nil:
