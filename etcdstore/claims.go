@@ -18,7 +18,7 @@ import (
 
 func (l *lease) Enqueue(ctx context.Context, c store.Claim, opts store.EnqueueOptions) (store.Placement, error) {
 	c.Lease = l.id
-	w := &write{outcome: newOutcome(), ctx: ctx, claim: c, opts: opts}
+	w := &write{outcome: newOutcome(), ctx: ctx, claim: &c, opts: opts}
 	w.slot = l.slots.take(l.etcd.Keys, &c, &w.outcome)
 	if err := l.committer.submit(w); err != nil {
 		return store.Placement{}, err

@@ -67,17 +67,17 @@ func (t *claimTxn) add(w *write) bool {
 		q.puts = append(q.puts, w)
 		q.peek = q.peek || w.opts.Peek
 		t.puts++
+		t.size += len(w.claim.Note) + len(w.claim.Value)
 	}
 	t.keys[w.key] = struct{}{}
 	t.writes = append(t.writes, w)
-	t.size += len(w.key) + len(w.claim.Note) + len(w.claim.Value)
+	t.size += len(w.key)
 	return true
 }
 
-// build returns the transaction, with its puts on the given etcd lease.
-func (t *claimTxn) build(lease clientv3.LeaseID) (guards []clientv3.Cmp, ops []clientv3.Op) {
+// build returns the transaction, with its puts on the given etcd lease. It appends its operations to ops.
+func (t *claimTxn) build(lease clientv3.LeaseID, ops []clientv3.Op) (guards []clientv3.Cmp, _ []clientv3.Op) {
 	guards = make([]clientv3.Cmp, 0, len(t.writes)+1)
-	ops = make([]clientv3.Op, 0, len(t.writes)+len(t.order))
 	for _, w := range t.writes {
 		guards = append(guards, conn.CreatedAt(w.key, w.deletes))
 		if w.isDelete() {
@@ -88,7 +88,7 @@ func (t *claimTxn) build(lease clientv3.LeaseID) (guards []clientv3.Cmp, ops []c
 	for _, q := range t.order {
 		end := clientv3.GetPrefixRangeEnd(q.pool.queue)
 		for _, w := range q.puts {
-			put := clientv3.OpPut(w.key, schema.EncodeClaim(&w.claim, w.position), onLease)
+			put := clientv3.OpPut(w.key, schema.EncodeClaim(w.claim, w.position), onLease)
 			if w.opts.IfEmpty {
 				empty := conn.CreatedAt(q.pool.queue, 0)
 				empty.GetCompare().RangeEnd = []byte(end)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -16,6 +17,10 @@ import (
 // commitTimeout bounds a transaction in place of its callers' contexts. A write whose caller has given up
 // thus still runs to a known outcome, and its claim can be removed at once.
 const commitTimeout = 5 * time.Second
+
+// opBuffers are reused, because the etcd client's operations are large: new ones would be a tenth of all that a
+// cycle allocates.
+var opBuffers = sync.Pool{New: func() any { return new([conn.DefaultMaxOps]clientv3.Op) }}
 
 // write is a put or a delete of one claim, on its way to etcd.
 type write struct {
@@ -31,7 +36,7 @@ type write struct {
 	resent bool
 
 	// The rest is for a put. position is its place among the transaction's puts in the same queue.
-	claim     store.Claim
+	claim     *store.Claim
 	opts      store.EnqueueOptions
 	slot      *slot
 	position  int
@@ -115,7 +120,9 @@ func (c *committer) commit(ctx context.Context, t *claimTxn) (again []*write, an
 		defer c.carriers.unreserve(on, t.puts)
 		id = on.id
 	}
-	guards, ops := t.build(id)
+	buffer := opBuffers.Get().(*[conn.DefaultMaxOps]clientv3.Op)
+	defer opBuffers.Put(buffer)
+	guards, ops := t.build(id, buffer[:0])
 	if on != nil && id != clientv3.LeaseID(c.id) {
 		// A lease that has ended must take no claim. The very first carrier ends with the marker, so etcd refuses
 		// a put on it, but any other carrier can outlive the marker.

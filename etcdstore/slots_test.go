@@ -17,8 +17,8 @@ func unconnectedLease() *lease {
 }
 
 func putOf(l *lease, id store.ClaimID) *write {
-	w := &write{outcome: newOutcome(), claim: store.Claim{Resource: store.Resource{Kind: store.KindLock, Name: "job"}, ID: id}}
-	w.slot = l.slots.take(testKeys, &w.claim, &w.outcome)
+	w := &write{outcome: newOutcome(), claim: &store.Claim{Resource: store.Resource{Kind: store.KindLock, Name: "job"}, ID: id}}
+	w.slot = l.slots.take(testKeys, w.claim, &w.outcome)
 	w.key = l.slots.markSent(w.slot)
 	return w
 }

@@ -122,7 +122,7 @@ func (a *acquisition) addClaimLocked(l *lease) (cl *claim, write store.EnqueueOp
 	l.lastUsed = a.wanted.Since
 	wanted := a.wanted
 	wanted.Lease, wanted.ID = l.remote.ID(), l.lastID
-	cl = &claim{lease: l, queue: a.queue, caller: a.call, decided: make(chan struct{}), settled: make(chan struct{})}
+	cl = &claim{lease: l, queue: a.queue, caller: a.call, settled: make(chan struct{})}
 	cl.Claim, write = a.queue.core.Add(wanted, a.options)
 	l.claims[cl.ID], a.client.claims[cl.Ref()] = cl, cl
 	return cl, write
@@ -160,6 +160,9 @@ func (a *acquisition) place(cl *claim, write store.EnqueueOptions) error {
 	case err == nil:
 		q.runLocked(q.core.Placed(cl.Claim, placed))
 		a.behind = a.behind || cl.loss == nil && cl.State() != core.Granted
+		if cl.State() < core.Granted {
+			cl.decided = make(chan struct{})
+		}
 	}
 	return err
 }
@@ -171,7 +174,10 @@ func (a *acquisition) await(cl *claim) (*Hold, error) {
 		until = time.Now().Add(verdictPatience)
 	}
 	var last *core.Reading
-	err := a.wait(cl.decided, until)
+	var err error
+	if cl.decided != nil {
+		err = a.wait(cl.decided, until)
+	}
 	if errors.Is(err, errWaitOver) {
 		// The watch may be silent because the store is, and that is not a time-out.
 		last, err = a.readReaped(a.queue, &cl.Claim.Claim)

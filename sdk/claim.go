@@ -20,7 +20,8 @@ type claim struct {
 	lease  *lease
 	queue  *queue
 	caller *call
-	// decided is closed at the claim's first effect, when its caller need wait no longer, and settled at its last.
+	// decided is nil unless the claim has to wait once it is placed. The next effect on it then closes that,
+	// and so wakes its caller. Settled is closed by its last effect.
 	decided, settled chan struct{}
 
 	// The rest is guarded by client.mu.
@@ -45,7 +46,7 @@ func (cl *claim) stored() store.Claim { return cl.Claim.Claim }
 func (cl *claim) heldLocked() bool { return cl.root != nil && cl.State() == core.Granted }
 
 func (cl *claim) wakeLocked() {
-	if !isClosed(cl.decided) {
+	if cl.decided != nil && !isClosed(cl.decided) {
 		close(cl.decided)
 	}
 }

@@ -1,6 +1,6 @@
 package core
 
-// Effect is something that the caller must do after an event.
+// Effect is something that the caller must do after an event, and before the next, which reuses the slice.
 type Effect struct {
 	Action Action
 	// Claim is set for Grant, Lose, Remove and Settle.
@@ -41,6 +41,6 @@ func (q *Queue) emit(e Effect) { q.effects = append(q.effects, e) }
 func (q *Queue) finish() []Effect {
 	q.replan()
 	effects := q.effects
-	q.effects = nil
+	q.effects = q.effects[:0]
 	return effects
 }

@@ -9,7 +9,9 @@ import (
 // that has gone may stay in it for a while.
 type line []*Claim
 
-func byToken(a, b *Claim) int { return cmp.Compare(a.Token, b.Token) }
+func (l line) search(token int64) (position int, found bool) {
+	return slices.BinarySearchFunc(l, token, func(cl *Claim, token int64) int { return cmp.Compare(cl.Token, token) })
+}
 
 // insert adds a placed claim. At most live of the line's claims have not gone.
 func (l *line) insert(cl *Claim, live int) {
@@ -17,7 +19,7 @@ func (l *line) insert(cl *Claim, live int) {
 	if len(*l) > 2*live {
 		*l = slices.DeleteFunc(*l, func(cl *Claim) bool { return cl.state == Gone })
 	}
-	i, _ := slices.BinarySearchFunc(*l, cl, byToken)
+	i, _ := l.search(cl.Token)
 	*l = slices.Insert(*l, i, cl)
 }
 

@@ -1,7 +1,6 @@
 package core
 
 import (
-	"maps"
 	"slices"
 	"time"
 
@@ -21,9 +20,10 @@ type Config struct {
 type Queue struct {
 	config Config
 
-	// claims are this client's, until they are Gone, and placing counts those that are Placing.
-	claims  map[store.ClaimRef]*Claim
-	placing int
+	// live counts this client's claims that are not Gone, and placing those of them that are Placing.
+	live, placing int
+	// placed has every live claim that has a token, and some that have gone.
+	placed line
 	// waiters has every claim that is Waiting, and some that were. Between events, its first one is.
 	waiters line
 	// unseen are placed claims that are newer than the view, and are judged when it catches up.
@@ -45,14 +45,14 @@ type Queue struct {
 
 // New returns the state of a queue of which the client knows nothing yet.
 func New(config Config) *Queue {
-	return &Queue{config: config, claims: map[store.ClaimRef]*Claim{}, plan: &Plan{Mode: Idle}}
+	return &Queue{config: config, plan: &Plan{Mode: Idle}, effects: make([]Effect, 0, 2)}
 }
 
 // Add starts a claim, and returns how the caller must write it. The caller then reports Placed, or
 // Leave if the write may have happened, or Forget if it did not.
 func (q *Queue) Add(c store.Claim, options Options) (*Claim, store.EnqueueOptions) {
 	cl := &Claim{Claim: c, options: options}
-	q.claims[cl.Ref()] = cl
+	q.live++
 	q.placing++
 	q.nonExclusive = q.nonExclusive || !cl.Exclusive()
 	// A copy of the queue is worth its cost if it may admit the claim, or if no mirror will place it.
@@ -69,6 +69,7 @@ func (q *Queue) Placed(cl *Claim, p store.Placement) []Effect {
 		return nil
 	}
 	cl.Key, cl.Token = p.Key, p.Token
+	q.placed.insert(cl, q.live)
 	switch {
 	case cl.lost:
 		q.leave(cl)
@@ -92,9 +93,9 @@ func (q *Queue) join(cl *Claim, p store.Placement) {
 		return
 	}
 	q.noteContention()
-	q.waiters.insert(cl, len(q.claims))
+	q.waiters.insert(cl, q.live)
 	if !q.judgeByView(cl) {
-		q.unseen.insert(cl, len(q.claims))
+		q.unseen.insert(cl, q.live)
 	}
 	if q.plan.Mode == AwaitTurn && cl.Token < q.plan.Mine.Token {
 		q.plan.spent = true // The plan is for a waiter that is no longer this client's first.
@@ -162,7 +163,8 @@ func (q *Queue) Forget(cl *Claim) []Effect {
 		q.emit(Effect{Action: Settle, Claim: cl})
 	}
 	q.setState(cl, Gone)
-	delete(q.claims, cl.Ref())
+	q.live--
+	q.placed.dropWhile(func(cl *Claim) bool { return cl.state == Gone })
 	for len(q.departures) > 0 && q.departures[0].state == Gone {
 		q.emit(Effect{Action: Settle, Claim: q.departures[0]})
 		q.departures[0], q.departures = nil, q.departures[1:]
@@ -177,17 +179,17 @@ func (q *Queue) setState(cl *Claim, to State) {
 	cl.state = to
 }
 
-// local returns this client's claim for one of the store's, or nil. A write that was delivered twice
-// can leave a second claim with the same id, so the token must match too.
+// local returns this client's claim for one of the store's, or nil. It goes by the token, because a write
+// that was delivered twice can leave a second claim with the same id.
 func (q *Queue) local(c *store.Claim) *Claim {
-	if cl := q.claims[c.Ref()]; cl != nil && cl.Token == c.Token {
-		return cl
+	if i, found := q.placed.search(c.Token); found && q.placed[i].Ref() == c.Ref() {
+		return q.placed[i]
 	}
 	return nil
 }
 
-// Claims returns this client's claims in token order.
-func (q *Queue) Claims() []*Claim { return slices.SortedFunc(maps.Values(q.claims), byToken) }
+// Claims returns the placed claims of this client in token order. Some may have gone.
+func (q *Queue) Claims() []*Claim { return slices.Clone(q.placed) }
 
 // LastDeparture returns the claim whose Settle will end the present departures, or nil if there are none.
 func (q *Queue) LastDeparture() *Claim {
@@ -198,4 +200,4 @@ func (q *Queue) LastDeparture() *Claim {
 }
 
 // Unused reports whether the queue has nothing that is worth keeping.
-func (q *Queue) Unused() bool { return len(q.claims) == 0 && !q.contended }
+func (q *Queue) Unused() bool { return q.live == 0 && !q.contended }

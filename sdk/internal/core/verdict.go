@@ -1,10 +1,6 @@
 package core
 
-import (
-	"slices"
-
-	"github.com/coco/coco/sdk/store"
-)
+import "github.com/coco/coco/sdk/store"
 
 // verdict is what a picture of the queue says about one placed claim.
 type verdict uint8
@@ -80,7 +76,7 @@ func (q *Queue) apply(change store.Change) {
 	q.admit()
 	if change.Reset {
 		// A new view does not say who has left, so every placed claim is looked for in it.
-		q.unseen = slices.DeleteFunc(q.Claims(), func(cl *Claim) bool { return cl.state == Placing })
+		q.unseen = q.Claims()
 	}
 	q.unseen.dropWhile(q.judgeByView)
 }
