@@ -55,11 +55,10 @@ func (e etcdSuite) run(ctx context.Context, p plan) error {
 		}
 		c = c.at(link.address)
 	}
-	p = p.pacedFor(e.roundTrip)
 	p.pairHead()
 	for _, s := range etcdShapes {
 		s.section, s.roundTrip = e.section, e.roundTrip
-		if err := p.pairRow(ctx, c, s.String(), s, cocoOn(c.newClient, lockCycle), c.peer(mutexCycle)); err != nil {
+		if err := p.pacedFor(s).pairRow(ctx, c, s.String(), s, cocoOn(c.newClient, lockCycle), c.peer(mutexCycle)); err != nil {
 			return err
 		}
 	}

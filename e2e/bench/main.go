@@ -43,11 +43,13 @@ func (p plan) paced(rounds int, round time.Duration) plan {
 
 // pacedFor takes fewer rounds on a slower link. The link then sets the rate, which so varies little,
 // and one lap of a long queue takes seconds.
-func (p plan) pacedFor(roundTrip time.Duration) plan {
+func (p plan) pacedFor(s shape) plan {
 	switch {
-	case roundTrip >= far:
+	case s.roundTrip >= far && s.keys == oneKey:
 		return p.paced(1, time.Second)
-	case roundTrip > 0:
+	case s.roundTrip >= far:
+		return p.paced(3, time.Second)
+	case s.roundTrip > 0:
 		return p.paced(3, time.Second/2)
 	}
 	return p.paced(5, time.Second)

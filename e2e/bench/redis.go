@@ -89,7 +89,6 @@ func (r redisSuite) run(ctx context.Context, p plan) error {
 		}
 		s.endpoint, s.roundTrip = link.address, r.roundTrip
 	}
-	p = p.pacedFor(r.roundTrip)
 	contenders := []contender{
 		cocoOn(s.newClient, lockCycle), s.peer("redislock", s.redislockCycle), s.peer("redsync", s.redsyncCycle), s.peer("rueidislock", s.rueidislockCycle),
 	}
@@ -99,7 +98,7 @@ func (r redisSuite) run(ctx context.Context, p plan) error {
 			continue
 		}
 		load.roundTrip = r.roundTrip
-		results, err := compare(ctx, p, s, load, contenders...)
+		results, err := compare(ctx, p.pacedFor(load), s, load, contenders...)
 		if err != nil {
 			return err
 		}

@@ -17,13 +17,17 @@ const manyClaims = 50_000
 // each write to that lease.
 func timeRole(ctx context.Context, p plan) error {
 	return p.play(ctx,
-		scenario{"9000 requests behind a stuck lock", (*scene).underARole, pileUp},
+		scenario{"9000 requests behind a stuck lock", (*scene).underARole, pileUp(9_000).run},
+		scenario{"50000 requests behind a stuck lock", (*scene).underARole, pileUp(manyClaims).run},
 		scenario{"50000 claims through a restart", (*scene).underARole, keepThroughRestart},
 		scenario{"cycles beside 50000 claims", (*scene).underARole, cycleBesideClaims},
 		scenario{"a dead client with 50000 claims", (*scene).underARole, dieWithClaims})
 }
 
-func pileUp(ctx context.Context, s *scene) (string, error) {
+// pileUp is a number of requests that one client makes at once for a lock that is stuck.
+type pileUp int
+
+func (p pileUp) run(ctx context.Context, s *scene) (string, error) {
 	// Ten other clients hold a lock each, and the first of those locks is the stuck one.
 	others := make([]*sdk.Hold, s.sized(10))
 	for i := range others {
@@ -39,7 +43,7 @@ func pileUp(ctx context.Context, s *scene) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	requests, served := s.sized(9_000), make(chan error, 1)
+	requests, served := s.sized(int(p)), make(chan error, 1)
 	var queuing, draining time.Duration
 	bystander, err := s.bystand(func() error {
 		began := time.Now()

@@ -7,6 +7,7 @@ package batch
 
 import (
 	"context"
+	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -91,8 +92,13 @@ func (p *Pipeline[T]) Resubmit(requests []T) {
 }
 
 // Expect tells the pipeline of a round trip that was measured elsewhere, so that its first burst
-// need not wait for a reply to learn that the link is slow.
+// need not wait for a reply to learn that the link is slow. It ignores the figure if goroutines are
+// queueing for the CPU, since the reply will have done so too.
 func (p *Pipeline[T]) Expect(roundTrip time.Duration) {
+	began := time.Now()
+	if runtime.Gosched(); time.Since(began) > roundTrip/20 {
+		return
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.window.roundTrip, p.window.measuredAt = roundTrip, time.Now()

@@ -28,6 +28,8 @@ type server struct {
 
 	mu        sync.Mutex
 	roundTrip time.Duration
+	// work is the time that a full batch takes.
+	work      time.Duration
 	busyUntil time.Time
 	// longestQueue is the most that a batch has waited in the server.
 	longestQueue time.Duration
@@ -37,7 +39,7 @@ type server struct {
 
 func onServer(t *testing.T, roundTrip time.Duration, test func(*testing.T, *server)) {
 	synctest.Test(t, func(t *testing.T) {
-		s := &server{roundTrip: roundTrip}
+		s := &server{roundTrip: roundTrip, work: pace}
 		s.Pipeline = batch.New(batch.Config[request]{
 			Room: func() int { return room }, Cost: func(request) int { return 1 }, Urgent: func(r request) bool { return r.urgent },
 			Pace: pace, Send: s.serve, Resident: true,
@@ -52,7 +54,7 @@ func (s *server) serve(ctx context.Context, requests []request) bool {
 	s.mu.Lock()
 	queued := max(time.Until(s.busyUntil), 0)
 	s.longestQueue, s.batches = max(s.longestQueue, queued), append(s.batches, requests)
-	s.busyUntil = time.Now().Add(queued + pace*time.Duration(len(requests))/room)
+	s.busyUntil = time.Now().Add(queued + s.work*time.Duration(len(requests))/room)
 	took, silent := time.Until(s.busyUntil)+s.roundTrip, s.silent
 	s.mu.Unlock()
 	if silent {
@@ -165,6 +167,42 @@ func TestRequestsAreStillSentAfterClose(t *testing.T) {
 		s.burst(3 * room)
 		if sent := len(slices.Concat(s.batches...)); sent != 3*room+1 {
 			t.Errorf("%d requests were sent", sent)
+		}
+	})
+}
+
+// A burst that keeps the process busy makes a near server seem far away. Were the window filled on that
+// measure, hundreds of batches would queue in the server, in front of its other clients.
+func TestARoundTripThatWasMeasuredTooLongDoesNotFloodTheServer(t *testing.T) {
+	onServer(t, pace/4, func(t *testing.T, s *server) {
+		s.Expect(400 * pace)
+		s.burst(1000 * room)
+		if s.longestQueue > 20*pace {
+			t.Errorf("a batch queued in the server for %v", s.longestQueue)
+		}
+	})
+}
+
+func TestOneSlowReplyDoesNotOpenTheWindow(t *testing.T) {
+	onServer(t, 400*pace, func(t *testing.T, s *server) {
+		s.Expect(pace / 4)
+		s.burst(1)
+		s.change(func() { s.roundTrip, s.work = pace/4, 2*pace })
+		s.burst(1000 * room)
+		if s.longestQueue > 20*pace {
+			t.Errorf("a batch queued in the server for %v", s.longestQueue)
+		}
+	})
+}
+
+// The first batches go out before any reply can show how slow the server is. The later ones must heed that.
+func TestAServerThatIsSlowerThanThePaceKeepsAShortQueue(t *testing.T) {
+	onServer(t, pace/4, func(t *testing.T, s *server) {
+		s.change(func() { s.work = 10 * pace })
+		time.AfterFunc(500*pace, func() { s.change(func() { s.longestQueue = 0 }) })
+		s.burst(300 * room)
+		if s.longestQueue > 7*s.work {
+			t.Errorf("a batch queued in the server for %v", s.longestQueue)
 		}
 	})
 }

@@ -9,6 +9,10 @@ const (
 	// minWindow lets a second batch be prepared while the server works on the first.
 	minWindow = 2
 	maxWindow = 512
+	// maxAtOnce is how many batches may be in flight before further full ones are paced.
+	maxAtOnce = 8
+	// maxQueueing is how much longer than two round trips a batch may take before it counts as slow.
+	maxQueueing = 15 * time.Millisecond
 	// stall is how long past its round trip a batch counts against the window, so that one silent
 	// server does not hold up everything.
 	stall = 500 * time.Millisecond
@@ -33,6 +37,11 @@ type window struct {
 	// since. The time of a batch that queued behind others would make the window grow for ever.
 	roundTrip  time.Duration
 	measuredAt time.Time
+	// unconfirmed is a much longer round trip that has been measured once, or zero.
+	unconfirmed time.Duration
+	// backlogLimit, unless it is zero, lowers the size for full batches. It is set when a reply shows that
+	// the server takes longer over a batch than the pace, as etcd does with a very long queue.
+	backlogLimit int
 	// draining holds batches back until one can have the link to itself.
 	draining bool
 	// inFlight has the times at which the unanswered batches were sent, oldest first.
@@ -47,7 +56,8 @@ type window struct {
 // flight is one batch on its way.
 type flight struct {
 	sentAt time.Time
-	alone  bool
+	// company counts the batches that were in flight with it when it was sent, itself too.
+	company int
 }
 
 // delay says how long the next batch must wait, unless one in flight is answered sooner.
@@ -61,6 +71,9 @@ func (w *window) delay(now time.Time, full bool) time.Duration {
 	if scarce {
 		size = max(w.lanes, minWindow)
 	}
+	if full && w.backlogLimit > 0 && !scarce {
+		size = min(size, w.backlogLimit)
+	}
 	if used >= size && !scarce && now.Sub(w.measuredAt) > max(remeasureAfter, remeasureTrips*w.roundTrip) {
 		w.draining = true
 	}
@@ -69,6 +82,10 @@ func (w *window) delay(now time.Time, full bool) time.Duration {
 		return w.inFlight[0].Add(patience).Sub(now)
 	case scarce && !full:
 		return w.rationedDelay(now, size-used)
+	case full && used >= maxAtOnce && !scarce:
+		// The server would take them no faster. And if a busy process has measured the round trip as
+		// too long, the first replies correct that before the window is full.
+		return w.lastSent.Add(w.pace * 3 / 4).Sub(now)
 	case full || used < max(minWindow, size/4):
 		return 0
 	}
@@ -98,8 +115,8 @@ func (w *window) rationedDelay(now time.Time, free int) time.Duration {
 }
 
 func (w *window) begin(now time.Time) flight {
-	f := flight{sentAt: now, alone: len(w.inFlight) == 0}
-	if f.alone {
+	f := flight{sentAt: now, company: len(w.inFlight) + 1}
+	if f.company == 1 {
 		w.draining, w.measuredAt = false, now
 	}
 	w.inFlight, w.lastSent = append(w.inFlight, now), now
@@ -107,11 +124,28 @@ func (w *window) begin(now time.Time) flight {
 	return f
 }
 
+// end takes the time of a batch for the round trip if it was faster, or had the link to itself.
+//
+// A large rise has to be seen twice. The first batch of a burst has the link to itself, but its reply
+// waits for the process to start thousands of goroutines, which can make a server on loopback seem 400 ms
+// away. A window of that size would keep the server's other clients waiting for as long.
 func (w *window) end(f flight, now time.Time, answered bool) {
 	if i := slices.IndexFunc(w.inFlight, f.sentAt.Equal); i >= 0 {
 		w.inFlight = slices.Delete(w.inFlight, i, i+1)
 	}
-	if took := now.Sub(f.sentAt); answered && (f.alone || took < w.roundTrip) {
-		w.roundTrip = took
+	if !answered {
+		return
+	}
+	took, slow := now.Sub(f.sentAt), 2*w.roundTrip+maxQueueing
+	switch {
+	case f.company == 1 && took > slow && w.lanes == 0 && (took-w.unconfirmed).Abs() > took/10:
+		w.unconfirmed, w.draining = took, true
+	case f.company == 1, took < w.roundTrip:
+		w.roundTrip, w.unconfirmed = took, 0
+	}
+	if f.company > 1 && took > slow {
+		w.backlogLimit = max(minWindow, int(time.Duration(f.company)*slow/took))
+	} else if w.backlogLimit > 0 {
+		w.backlogLimit = min(w.backlogLimit+1, maxWindow)
 	}
 }
