@@ -113,7 +113,7 @@ func (b burst) besidePeer(ctx context.Context, s *scene) (string, error) {
 }
 
 // overload runs the burst at one, three and ten times its size, while the client holds one more lock
-// throughout. The peak is the best rate of the three.
+// throughout. It does so in three rounds, and each size has the median of its rates. The peak is the best of those.
 func (b burst) overload(ctx context.Context, s *scene) (string, error) {
 	client, _, err := s.distantClient(burstRoundTrip)
 	if err != nil {
@@ -135,11 +135,19 @@ func (b burst) overload(ctx context.Context, s *scene) (string, error) {
 	if err := attempt.open(ctx); err != nil {
 		return "", err
 	}
+	var outcomes [3][]outcome
+	for range cmp.Or(s.rounds, 3) {
+		for i, times := range []int{1, 3, 10} {
+			o := b.run(ctx, times*s.sized(b.goroutines), attempt)
+			outcomes[i], err = append(outcomes[i], o), cmp.Or(err, o.firstFailure)
+		}
+	}
 	var last outcome
 	var rates []float64
-	for _, times := range []int{1, 3, 10} {
-		last = b.run(ctx, times*s.sized(b.goroutines), attempt)
-		rates, err = append(rates, last.rate()), cmp.Or(err, last.firstFailure)
+	for _, rounds := range outcomes {
+		slices.SortFunc(rounds, func(a, b outcome) int { return cmp.Compare(a.rate(), b.rate()) })
+		last = rounds[len(rounds)/2]
+		rates = append(rates, last.rate())
 	}
 	ofKept := "no hold lost"
 	if errKept := kept.Release(); errKept != nil {
