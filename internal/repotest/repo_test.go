@@ -100,25 +100,22 @@ func TestLinksInTheDocsLeadSomewhere(t *testing.T) {
 }
 
 func TestTheArchitectureNamesOnlyCodeThatExists(t *testing.T) {
-	sources := files(t, ".go", ".txt")
-	exists := func(pattern string) bool {
-		declaration := regexp.MustCompile(pattern)
-		for name, text := range sources {
-			if declaration.MatchString(name) || declaration.MatchString(text) {
-				return true
+	exists := map[string]bool{"go.mod": true}
+	declaration := regexp.MustCompile(`^func (?:\(\w+ \*?(\w+)\) )?(\w+)`)
+	for name, text := range files(t, ".go", ".txt") {
+		for found := true; found; _, name, found = strings.Cut(name, "/") {
+			exists[name] = true
+		}
+		for line := range strings.Lines(text) {
+			if match := declaration.FindStringSubmatch(line); match != nil {
+				exists[strings.TrimPrefix(match[1]+"."+match[2], ".")] = true
 			}
 		}
-		return false
 	}
-	cited := regexp.MustCompile("`(?:(Test\\w+)|([\\w/]+\\.(?:go|txt))|(\\w+)\\.(\\w+))`")
+	// A test, a file or a method.
+	cited := regexp.MustCompile("`(Test\\w+|[\\w/]+\\.\\w+)`")
 	for _, match := range cited.FindAllStringSubmatch(files(t, ".md")["docs/architecture.md"], -1) {
-		pattern := `func \(\w+ \*?` + match[3] + `\) ` + match[4] + `\(`
-		if match[1] != "" {
-			pattern = `func ` + match[1] + `\(`
-		} else if match[2] != "" {
-			pattern = `(^|/)` + regexp.QuoteMeta(match[2]) + `$`
-		}
-		if match[0] != "`go.mod`" && !exists(pattern) {
+		if !exists[match[1]] {
 			t.Errorf("docs/architecture.md names %s, which does not exist", match[0])
 		}
 	}
