@@ -33,7 +33,11 @@ var (
 	quiet       = memstore.WithLogger(slog.New(slog.DiscardHandler))
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	// The examples' warnings about the in-memory store would push a failure out of sight.
+	slog.SetLogLoggerLevel(slog.LevelError)
+	goleak.VerifyTestMain(m)
+}
 
 // flavour is memstore with some of its optional interfaces, each of which the SDK uses differently.
 type flavour func(*memstore.Store) store.Store

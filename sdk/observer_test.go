@@ -213,6 +213,8 @@ func TestAHealthyClientLogsNothing(t *testing.T) {
 					b.Is(first.Finish(errWork), errWork)
 					next.Entered(time.Second)
 					b.OK(next.Finish(nil))
+					b.Is(quitter.Wait(), sdk.ErrInterrupted)
+					b.Queued(p.Resource("job"), 0)
 				}
 				latch, err := pods[0].Latch(b.Ctx, "job", 1, time.Second)
 				b.OK(err)

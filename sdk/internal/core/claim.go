@@ -38,6 +38,8 @@ type Claim struct {
 	options Options
 	state   State
 	lost    bool
+	// departing says that it is among its queue's departures.
+	departing bool
 }
 
 // State says where the claim is in its life.

@@ -26,7 +26,7 @@ var planted = map[string]struct{ file, sound, broken, rules string }{
 	"a local hand-off for every claim":      {"claim.go", " && cl.options.HandOff", "", "order|exclusion"},
 	"a turn that need not be first":         {"follow.go", "	if first {", "	if true {", "order|exclusion"},
 	"a view that skips ahead of its mirror": {"queue.go", "p.Queue != nil && q.plan.Mode != Mirror", "p.Queue != nil", "order|exclusion|loss|progress"},
-	"a release that overtakes another":      {"queue.go", " && q.departures[0].state == Gone", "", "release"},
+	"a release that overtakes another":      {"queue.go", "q.departures[0].Token < q.front", "q.departures[len(q.departures)-1].state == Gone", "release"},
 	"a plan kept for a later waiter":        {"queue.go", "q.plan.spent = true", "_ = q.plan", "progress"},
 	"a stalled watch that is kept":          {"follow.go", "patience > 0 && p.silentFor", "patience < 0 && p.silentFor", "progress"},
 	"a grant in the middle of a change": {

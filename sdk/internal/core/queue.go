@@ -30,6 +30,8 @@ type Queue struct {
 	unseen line
 	// departures are the placed claims that have begun to leave and are not settled, oldest first.
 	departures []*Claim
+	// front is the highest token that the store has placed first. No claim with a lower one is left there.
+	front int64
 	// nonExclusive says that this client has made a claim here that can be admitted behind others.
 	nonExclusive bool
 
@@ -85,6 +87,8 @@ func (q *Queue) Placed(cl *Claim, p store.Placement) []Effect {
 // join judges a new waiter by the best that is known: the store's word, or else the view.
 func (q *Queue) join(cl *Claim, p store.Placement) {
 	if p.First {
+		q.front = max(q.front, cl.Token)
+		q.settleDepartures()
 		q.decide(cl, admitted)
 	} else if p.Queue != nil {
 		q.decide(cl, NewReading(*p.Queue).verdict(cl))
@@ -135,7 +139,7 @@ func (q *Queue) leave(cl *Claim) {
 	}
 	q.setState(cl, Leaving)
 	q.emit(Effect{Action: Remove, Claim: cl})
-	if cl.Token != 0 {
+	if cl.departing = cl.Token != 0; cl.departing {
 		q.departures = append(q.departures, cl)
 	}
 	if cl.handedOff() {
@@ -151,25 +155,34 @@ func (q *Queue) Removed(cl *Claim) []Effect {
 
 // Forget ends the client's business with a claim. If the store still has it, it counts as another
 // client's from now on, until an audit removes it or its lease ends.
-//
-// Departures settle in the order in which they began. Say that A hands the lock to B, and B's removal
-// overtakes A's. If B's Release returned now, its caller could tell another process that the lock is
-// free, and that process would still find A in the queue.
 func (q *Queue) Forget(cl *Claim) []Effect {
 	if cl.state == Gone {
 		return q.finish()
 	}
-	if departing := cl.state == Leaving && cl.Token != 0; !departing {
+	if !cl.departing {
 		q.emit(Effect{Action: Settle, Claim: cl})
 	}
 	q.setState(cl, Gone)
 	q.live--
 	q.placed.dropWhile(func(cl *Claim) bool { return cl.state == Gone })
-	for len(q.departures) > 0 && q.departures[0].state == Gone {
-		q.emit(Effect{Action: Settle, Claim: q.departures[0]})
-		q.departures[0], q.departures = nil, q.departures[1:]
-	}
+	q.settleDepartures()
 	return q.finish()
+}
+
+// settleDepartures works the departures off in the order in which they began. Say that A hands the lock
+// to B, and B's removal overtakes A's. If B's Release returned now, its caller could tell another process
+// that the lock is free, and that process would still find A in the queue.
+//
+// A claim that the store is known to have lost holds up nobody, though its removal may still be
+// unanswered, as after an outage. It settles by itself once it is forgotten.
+func (q *Queue) settleDepartures() {
+	for len(q.departures) > 0 && (q.departures[0].state == Gone || q.departures[0].Token < q.front) {
+		cl := q.departures[0]
+		q.departures[0], q.departures = nil, q.departures[1:]
+		if cl.departing = false; cl.state == Gone {
+			q.emit(Effect{Action: Settle, Claim: cl})
+		}
+	}
 }
 
 func (q *Queue) setState(cl *Claim, to State) {
