@@ -31,14 +31,13 @@ type Leader struct {
 // Election returns the election of this name.
 func (c *Client) Election(name string, opts ...Option) *Election {
 	// Observers read the store, so a term may begin only when the store shows it: there is no local hand-off.
-	return &Election{c.newHandle(store.KindElection, name, onElection, waitingForever(opts))}
+	return &Election{c.newHandle(store.KindElection, name, onElection, longLived(opts))}
 }
-
-func waitingForever(opts []Option) []Option { return append([]Option{WithWait(Forever)}, opts...) }
 
 // Lead waits to be elected, runs fn for one term and resigns when fn returns. Others see value,
 // of up to 4096 characters, meanwhile. If the term is lost, fn's context ends and Lead returns
-// [ErrLost]. A service that should always have a leader uses [Election.Run].
+// [ErrLost]. [Client.Shutdown] lets fn finish, as it does any work under a hold, so a service that
+// should always have a leader uses [Election.Run], which Shutdown ends.
 func (e *Election) Lead(ctx context.Context, value string, fn func(context.Context) error) error {
 	h := e.candidate(value)
 	_, err := h.do(ctx, h.wait(), fn)

@@ -10,7 +10,7 @@ import (
 	"github.com/coco/coco/sdk/internal/leasing"
 )
 
-// Forever is a wait that lasts until the context ends.
+// Forever is no limit: a wait that lasts until the context ends, or a [WithMaxHold] that never does.
 const Forever time.Duration = math.MaxInt64
 
 // Option adjusts a [Client], or one handle, where it overrides the client's. A bad value, or
@@ -23,7 +23,7 @@ type Option struct {
 	apply  func(*settings)
 }
 
-type place uint8
+type place uint16
 
 const (
 	onClient place = 1 << iota
@@ -31,12 +31,16 @@ const (
 	onSemaphore
 	onElection
 	onOnce
+	onGroup
+	onPartitions
+	onSchedule
 
-	anywhere = onClient | onLock | onSemaphore | onElection | onOnce
+	anywhere = onClient | onLock | onSemaphore | onElection | onOnce | onGroup | onPartitions | onSchedule
 )
 
 var placeNames = map[place]string{
 	onClient: "a client", onLock: "a lock", onSemaphore: "a semaphore", onElection: "an election", onOnce: "Once",
+	onGroup: "a group", onPartitions: "partitions", onSchedule: "a schedule",
 }
 
 type settings struct {
@@ -80,6 +84,15 @@ func (s *settings) with(at place, opts []Option) (*settings, error) {
 		opt.apply(&changed)
 	}
 	return &changed, nil
+}
+
+// waitingForever makes a handle ignore the client's wait. One among opts still counts.
+func waitingForever(opts []Option) []Option { return append([]Option{WithWait(Forever)}, opts...) }
+
+// longLived is [waitingForever] for a handle whose holds are meant to last as long as the process. It
+// also ignores the client's limits on a hold, which are there for work that may hang. Those among opts still count.
+func longLived(opts []Option) []Option {
+	return waitingForever(append([]Option{WithMaxHold(Forever), WithWatchdog(true)}, opts...))
 }
 
 func (s *settings) terms() leasing.Terms {
@@ -129,8 +142,13 @@ func WithWeight(n int) Option {
 	return Option{"WithWeight", onClient | onSemaphore, checkCount(n, maxCount), func(s *settings) { s.weight = n }}
 }
 
-// WithMaxHold makes a hold lost after d, for work that may hang. By default there is no limit.
+// WithMaxHold makes a hold lost after d, for work that may hang. By default there is no limit, and
+// [Forever] lifts the client's for one handle. The client's limit does not apply to an election's
+// terms, to memberships or to partitions, which have one only if their handle is given it.
 func WithMaxHold(d time.Duration) Option {
+	if d == Forever {
+		return Option{"WithMaxHold", anywhere, nil, func(s *settings) { s.maxHold = 0 }}
+	}
 	return Option{"WithMaxHold", anywhere, checkDuration(d, 1), func(s *settings) { s.maxHold = d }}
 }
 
@@ -139,9 +157,13 @@ func WithKeep(d time.Duration) Option {
 	return Option{"WithKeep", onClient | onOnce, checkDuration(d, 1), func(s *settings) { s.keep = d }}
 }
 
-// WithNote shows operators up to 256 characters beside the claim, such as a job or request id.
+// WithNote shows operators a text beside the claim, such as a job or request id. A note never fails
+// a call: it is cut to 256 characters, and what is not UTF-8 is replaced.
 func WithNote(note string) Option {
-	return Option{"WithNote", anywhere, checkText(note, maxLabelLength), func(s *settings) { s.note = note }}
+	if checkText(note, maxLabelLength) != nil {
+		note = shorten(note, maxLabelLength)
+	}
+	return Option{"WithNote", anywhere, nil, func(s *settings) { s.note = note }}
 }
 
 // WithOwner names the client for operators. The default is the host name. Client only.

@@ -45,7 +45,7 @@ func TestOptionsInEveryPlace(t *testing.T) {
 			[]sdk.Option{sdk.WithWatchdogInterval(0), sdk.WithWatchdogInterval(-1)}},
 		"WithPollInterval": {sdk.WithPollInterval(time.Second), everywhere, []sdk.Option{sdk.WithPollInterval(0), sdk.WithPollInterval(-1)}},
 		"WithMaxHold":      {sdk.WithMaxHold(time.Hour), everywhere, []sdk.Option{sdk.WithMaxHold(0), sdk.WithMaxHold(-1)}},
-		"WithNote":         {sdk.WithNote(tooLong[2:]), everywhere, []sdk.Option{sdk.WithNote(tooLong), sdk.WithNote(notUTF8)}},
+		"WithNote":         {sdk.WithNote(tooLong + notUTF8), everywhere, nil},
 		"WithWeight":       {sdk.WithWeight(1), []string{"Client", "Semaphore"}, []sdk.Option{sdk.WithWeight(0), sdk.WithWeight(-1)}},
 		"WithKeep":         {sdk.WithKeep(time.Hour), []string{"Client", "Once"}, []sdk.Option{sdk.WithKeep(0), sdk.WithKeep(-1)}},
 		"WithOwner":        {sdk.WithOwner("pod-7"), client, []sdk.Option{sdk.WithOwner(""), sdk.WithOwner(" "), sdk.WithOwner(notUTF8)}},
@@ -95,6 +95,39 @@ func TestAHandlesOptionsOverrideTheClientsAndNoOtherHandles(t *testing.T) {
 		b.endsAt(inherited.Context(), lease-margin, sdk.ErrLost)
 		b.at(time.Hour)
 		b.OK(own.Release())
+	})
+}
+
+func TestANoteIsCutAndMended(t *testing.T) {
+	bubble(t, func(b *bench) {
+		pod, full := b.Pod(), strings.Repeat("é", 256)
+		for given, want := range map[string]string{full: full, full + "more": full, "café"[:4]: "caf\uFFFD"} {
+			lock := pod.Lock("job", sdk.WithNote(given))
+			h := b.Take(lock)
+			status, err := lock.Status(b.Ctx)
+			b.OK(err)
+			rig.Equal(b.Rig, "the note", status.Holders[0].Note, want)
+			b.OK(h.Release())
+		}
+	})
+}
+
+func TestForeverLiftsTheClientsLimitOnAHold(t *testing.T) {
+	eachPrimitive(t, func(b *bench, p rig.Primitive) {
+		work := b.Work(p.On(b.Pod(sdk.WithMaxHold(time.Second)).Client, "job", sdk.WithMaxHold(sdk.Forever)))
+		work.Entered(0)
+		b.at(time.Hour)
+		b.OK(work.Finish(nil))
+	})
+}
+
+func TestATermIgnoresTheClientsLimitsOnAHold(t *testing.T) {
+	bubble(t, func(b *bench) {
+		election := b.Pod(sdk.WithMaxHold(time.Second), sdk.WithWatchdog(false)).Election("job")
+		term := b.Work(func(ctx context.Context, fn func(context.Context) error) error { return election.Lead(ctx, "", fn) })
+		term.Entered(0)
+		b.at(time.Hour)
+		b.OK(term.Finish(nil))
 	})
 }
 
