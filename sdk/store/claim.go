@@ -5,7 +5,8 @@ import (
 	"time"
 )
 
-// Kind is a name space of resources.
+// Kind is a name space of resources. A store keeps it as text and gives it no meaning, as a later
+// release may add kinds.
 type Kind string
 
 // The kinds of resource.
@@ -15,10 +16,21 @@ const (
 	KindLatch     Kind = "latch"
 	KindElection  Kind = "election"
 	KindOnce      Kind = "once"
+	KindSchedule  Kind = "schedule"
+	// KindGroup has a claim for each member of a group.
+	KindGroup Kind = "group"
+	// KindPartitionSet has a claim for each member that shares in a set of partitions.
+	KindPartitionSet Kind = "partition-set"
+	// KindPartition has the exclusive claims on one partition of a set.
+	KindPartition Kind = "partition"
 )
 
 // Kinds lists every kind.
-func Kinds() []Kind { return []Kind{KindLock, KindSemaphore, KindLatch, KindElection, KindOnce} }
+func Kinds() []Kind {
+	return []Kind{
+		KindLock, KindSemaphore, KindLatch, KindElection, KindOnce, KindSchedule, KindGroup, KindPartitionSet, KindPartition,
+	}
+}
 
 // CanHold reports whether claims of this kind are ever admitted. A latch's are not: its waiters
 // wait for its count to reach zero, and have claims only so that operators can see them.
