@@ -26,7 +26,7 @@ func TestEverySuiteRuns(t *testing.T) {
 	for name, suite := range suites {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			if strings.HasPrefix(name, "redis") || slices.Contains([]string{"names", "bursts", "leaks"}, name) {
+			if strings.HasPrefix(name, "redis") || slices.Contains([]string{"floors", "names", "bursts", "leaks"}, name) {
 				testenv.Program(t, "redis-server", "redis-server")
 			}
 			var out strings.Builder

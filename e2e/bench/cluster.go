@@ -99,6 +99,14 @@ func (c *cluster) usage(ctx context.Context) (usage, error) {
 	return usage{requests: float64(status.RaftIndex), bytes: float64(status.DbSizeInUse)}, nil
 }
 
+func (c *cluster) writes(ctx context.Context) (float64, error) {
+	status, err := c.Admin.Status(ctx, c.Endpoints()[0])
+	if err != nil {
+		return 0, err
+	}
+	return float64(status.RaftIndex), nil
+}
+
 func (c *cluster) openStore(address string, done *cleanups) (inspectableStore, error) {
 	connection, err := c.at(address).connect(done)
 	if err != nil {

@@ -73,6 +73,7 @@ var suites = map[string]func(context.Context, plan) error{
 	"redis-rtt2":      redisSuite{near}.run,
 	"redis-rtt50":     redisSuite{far}.run,
 	"features":        timeFeatures,
+	"floors":          timeFloors,
 	"growth":          timeGrowth,
 	"names":           timeManyNames,
 	"bursts":          timeBursts,
@@ -137,10 +138,3 @@ func run() error {
 	}
 	return failures
 }
-
-func (p plan) tableHead(columns ...string) {
-	p.tableRow(columns...)
-	fmt.Fprintln(p.out, "|"+strings.Repeat("---|", len(columns)))
-}
-
-func (p plan) tableRow(cells ...string) { fmt.Fprintln(p.out, "| "+strings.Join(cells, " | ")+" |") }

@@ -2,9 +2,11 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"math"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/bsm/redislock"
@@ -59,6 +61,23 @@ func (s redisServer) bystander() string { return "redis " + s.Address + " " }
 func (s redisServer) requests(ctx context.Context) (float64, error) {
 	total, err := s.usage(ctx)
 	return total.requests, err
+}
+
+func (s redisServer) writes(ctx context.Context) (total float64, err error) {
+	info, err := s.Admin.InfoMap(ctx, "commandstats").Result()
+	if err != nil {
+		return 0, err
+	}
+	for command, stats := range info["Commandstats"] {
+		if strings.HasPrefix(command, "cmdstat_eval") {
+			var calls int64
+			if _, err := fmt.Sscanf(stats, "calls=%d,", &calls); err != nil {
+				return 0, fmt.Errorf("%s is %q: %w", command, stats, err)
+			}
+			total += float64(calls)
+		}
+	}
+	return total, nil
 }
 
 func (redisServer) Compact(context.Context) error { return nil }

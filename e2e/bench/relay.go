@@ -51,6 +51,15 @@ func startRelay(target string, roundTrip time.Duration, done *cleanups) (r *rela
 	return r, err
 }
 
+// addressAt is where target is that much further away. For zero, there is no relay.
+func addressAt(target string, roundTrip time.Duration, done *cleanups) (string, error) {
+	if roundTrip == 0 {
+		return target, nil
+	}
+	link, err := startRelay(target, roundTrip, done)
+	return link.address, err
+}
+
 // traffic is how many bytes the relay has carried so far, in both directions.
 func (r *relay) traffic() (bytes float64, err error) {
 	r.Tell("traffic")

@@ -22,6 +22,8 @@ type backend interface {
 	bystander() string
 	// requests is how many the server has had so far.
 	requests(ctx context.Context) (float64, error)
+	// writes is how many raft proposals etcd has committed so far, or how many scripts Redis has run.
+	writes(ctx context.Context) (float64, error)
 }
 
 type inspectableStore interface {
