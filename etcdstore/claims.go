@@ -17,34 +17,68 @@ import (
 )
 
 func (l *lease) Enqueue(ctx context.Context, c store.Claim, opts store.EnqueueOptions) (store.Placement, error) {
-	c.Lease = l.id
-	w := &write{outcome: newOutcome(), ctx: ctx, claim: &c, opts: opts}
-	w.slot = l.slots.take(l.etcd.Keys, &c, &w.outcome)
+	w := l.newPut(ctx, c, opts)
 	if err := l.committer.submit(w); err != nil {
 		return store.Placement{}, err
 	}
 	return w.placement, nil
 }
 
+func (l *lease) newPut(ctx context.Context, c store.Claim, opts store.EnqueueOptions) *write {
+	w := &write{outcome: newOutcome(), ctx: ctx, opts: opts}
+	l.assign(w, c, &w.outcome)
+	return w
+}
+
+// assign makes w the put of c, with this outcome.
+func (l *lease) assign(w *write, c store.Claim, put *outcome) {
+	c.Lease = l.id
+	w.claim, w.slot = &c, l.slots.take(l.etcd.Keys, &c, put)
+}
+
 func (l *lease) Remove(ctx context.Context, c store.Claim) error {
-	key, token, err := l.locate(ctx, c)
+	w, err := l.newDelete(ctx, c)
 	if err == nil {
-		w := &write{outcome: newOutcome(), ctx: ctx, key: key, deletes: schema.RevisionOf(token)}
-		if err = l.committer.submit(w); conn.OverQuota(err) && l.slots.preventReuse(c.ID, key, w.deletes) {
-			w.resent = true
-			err = l.removeUnguarded(ctx, key, w.deletes)
-		}
-		if errors.Is(err, store.ErrNoClaim) {
-			err = l.whyMissing(ctx, c.ID)
-			if _, evicted := errors.AsType[*store.Eviction](err); w.resent && errors.Is(err, store.ErrNoClaim) && !evicted {
-				err = nil // It was this call's own earlier delete that removed the claim.
-			}
-		}
+		l.committer.writes.Submit(w)
+		err = l.awaitDelete(w, c.ID)
 	}
-	if err == nil || errors.Is(err, store.ErrNoClaim) || errors.Is(err, store.ErrNoLease) {
-		l.slots.forget(c.ID, c.Token)
+	l.forgetIfGone(c, err)
+	return err
+}
+
+func (l *lease) newDelete(ctx context.Context, c store.Claim) (*write, error) {
+	key, token, err := l.locate(ctx, c)
+	if err != nil {
+		return nil, err
+	}
+	return &write{outcome: newOutcome(), ctx: ctx, key: key, deletes: schema.RevisionOf(token)}, nil
+}
+
+// awaitDelete returns the store contract's answer to a delete that has been submitted.
+func (l *lease) awaitDelete(w *write, id store.ClaimID) error {
+	err := w.wait(w.ctx, l.etcd)
+	if conn.OverQuota(err) && l.slots.preventReuse(id, w.key, w.deletes) {
+		w.resent = true
+		err = l.removeUnguarded(w.ctx, w.key, w.deletes)
+	}
+	if errors.Is(err, store.ErrNoClaim) {
+		err = l.whyMissing(w.ctx, id)
+		if _, evicted := errors.AsType[*store.Eviction](err); w.resent && errors.Is(err, store.ErrNoClaim) && !evicted {
+			err = nil // It was this call's own earlier delete that removed the claim.
+		}
 	}
 	return err
+}
+
+// forgetIfGone frees the claim's slot if the answer to its removal says that etcd no longer has it.
+func (l *lease) forgetIfGone(c store.Claim, answer error) {
+	if answer == nil || isMissing(answer) {
+		l.slots.forget(c.ID, c.Token)
+	}
+}
+
+func isMissing(answer error) bool {
+	return errors.Is(answer, store.ErrNoClaim) || errors.Is(answer, store.ErrNoLease)
 }
 
 // removeUnguarded removes a claim with a plain delete, for an etcd that is over its quota and refuses

@@ -17,20 +17,24 @@ const maxPeek = 256
 // transaction never has more than conn.DefaultMaxOps operations, and this does not compile if that is too many.
 const _ = uint(schema.TokensPerRevision - conn.DefaultMaxOps)
 
-// claimTxn is the writes of one transaction. It deletes, then puts, then reads the queues that it put a claim in.
+// claimTxn is the writes of one transaction. It deletes, then makes the puts that are only for empty queues, each
+// in a nested transaction, and then the other puts, with a read of each queue that those went into.
 //
 // Every write has a guard, because etcd may carry out a request late or twice. A put requires its key to be
 // absent, and a delete requires the key to have the claim's create revision. The guards almost always hold, so
-// they all guard the whole transaction, and [committer.resolveConflicts] deals with one that fails.
+// they all guard the whole transaction, and [committer.resolveConflicts] deals with one that fails. Followers need
+// no guard of their own, since they are written only together with the put that they follow.
 type claimTxn struct {
 	writes []*write
 	keys   map[string]struct{}
-	// queues is keyed by the queue's prefix and not by its pool, because a write may outlive its pool.
+	// queues is keyed by the queue's prefix and not by its pool, because a write may outlive its pool. The entry of
+	// a queue that must be empty is nil. No other put may go there, since compares do not see earlier puts.
 	queues map[string]*txnQueue
-	// order has the queues in the order of their reads.
-	order []*txnQueue
-	// puts counts the puts among the writes, and size is the bytes of their keys, notes and values.
-	puts, size int
+	// ifEmpty and order have the puts of both sorts, in the order of their replies.
+	ifEmpty []*write
+	order   []*txnQueue
+	// These count the claims that are put, the runs' records, the most operations that the writes need, and their size.
+	puts, records, operations, size int
 }
 
 // txnQueue is a transaction's puts in one queue.
@@ -40,24 +44,34 @@ type txnQueue struct {
 	peek bool
 }
 
-// needsRead is false for a single put that is only for an empty queue, because its claim is first if it is placed
-// at all.
-func (q *txnQueue) needsRead() bool { return q.peek || len(q.puts) > 1 || !q.puts[0].opts.IfEmpty }
-
 func newClaimTxn(pending int) *claimTxn {
 	return &claimTxn{writes: make([]*write, 0, pending), keys: make(map[string]struct{}, pending), queues: make(map[string]*txnQueue, pending)}
 }
 
 // add reports false if w must wait for another transaction.
 func (t *claimTxn) add(w *write) bool {
-	if _, repeated := t.keys[w.key]; repeated || t.size >= conn.MaxTxnKeyBytes || len(t.writes) > 0 && (w.alone || t.writes[0].alone) {
+	if t.size >= conn.MaxTxnKeyBytes || len(t.writes) > 0 && (w.alone || t.writes[0].alone) || t.collides(w) {
 		return false
 	}
-	if !w.isDelete() {
-		q := t.queues[w.slot.pool.queue]
-		if q != nil && w.opts.IfEmpty {
-			return false // Its test for an empty queue would not see the put before it.
+	t.writes = append(t.writes, w)
+	t.operations += w.operations()
+	for one := range w.puts() {
+		t.keys[one.key] = struct{}{}
+		t.size += one.size()
+	}
+	switch {
+	case w.record != nil:
+		t.keys[string(w.record.KeyBytes())] = struct{}{}
+		t.records++
+	case w.isDelete():
+	case w.opts.IfEmpty:
+		t.ifEmpty = append(t.ifEmpty, w)
+		for put := range w.puts() {
+			t.queues[put.slot.pool.queue], put.position = nil, 0
+			t.puts++
 		}
+	default:
+		q := t.queues[w.slot.pool.queue]
 		if q == nil {
 			q = &txnQueue{pool: w.slot.pool}
 			t.queues[q.pool.queue] = q
@@ -67,12 +81,39 @@ func (t *claimTxn) add(w *write) bool {
 		q.puts = append(q.puts, w)
 		q.peek = q.peek || w.opts.Peek
 		t.puts++
-		t.size += len(w.claim.Note) + len(w.claim.Value)
 	}
-	t.keys[w.key] = struct{}{}
-	t.writes = append(t.writes, w)
-	t.size += len(w.key)
 	return true
+}
+
+// collides reports whether w needs a key or a queue that another write of the transaction has.
+func (t *claimTxn) collides(w *write) bool {
+	if w.record != nil {
+		if _, taken := t.keys[string(w.record.KeyBytes())]; taken {
+			return true
+		}
+	}
+	for one := range w.puts() {
+		if _, taken := t.keys[one.key]; taken {
+			return true
+		}
+		if !w.isDelete() {
+			if q, used := t.queues[one.slot.pool.queue]; used && (q == nil || w.opts.IfEmpty) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// nested is the most operations in a nested transaction. etcd adds them to those of the outer one.
+func (t *claimTxn) nested(announces bool) (most int) {
+	if announces {
+		most = announcementOps - 1
+	}
+	for _, w := range t.ifEmpty {
+		most = max(most, 1+len(w.followers))
+	}
+	return most
 }
 
 // build returns the transaction, with its puts on the given etcd lease. It appends its operations to ops.
@@ -83,59 +124,85 @@ func (t *claimTxn) build(lease clientv3.LeaseID, ops []clientv3.Op) (guards []cl
 		if w.isDelete() {
 			ops = append(ops, clientv3.OpDelete(w.key))
 		}
+		if w.record != nil {
+			ops = append(ops, *w.record)
+		}
 	}
 	onLease := clientv3.WithLease(lease)
+	for _, w := range t.ifEmpty {
+		ops = append(ops, putIfEmpty(w, onLease))
+	}
 	for _, q := range t.order {
-		end := clientv3.GetPrefixRangeEnd(q.pool.queue)
 		for _, w := range q.puts {
-			put := clientv3.OpPut(w.key, schema.EncodeClaim(w.claim, w.position), onLease)
-			if w.opts.IfEmpty {
-				empty := conn.CreatedAt(q.pool.queue, 0)
-				empty.GetCompare().RangeEnd = []byte(end)
-				put = clientv3.OpTxn([]clientv3.Cmp{empty}, []clientv3.Op{put}, nil)
-			}
-			ops = append(ops, put)
-		}
-		if !q.needsRead() {
-			continue
+			ops = append(ops, putClaim(w, onLease))
 		}
 		extent := clientv3.WithCountOnly()
 		if q.peek {
 			extent = clientv3.WithLimit(maxPeek)
 		}
-		ops = append(ops, clientv3.OpGet(q.pool.queue, clientv3.WithRange(end), extent))
+		ops = append(ops, clientv3.OpGet(q.pool.queue, clientv3.WithPrefix(), extent))
 	}
 	return guards, ops
 }
 
+func putClaim(w *write, onLease clientv3.OpOption) clientv3.Op {
+	return clientv3.OpPut(w.key, schema.EncodeClaim(w.claim, w.position), onLease)
+}
+
+// putIfEmpty puts w and its followers if all their queues are empty. Otherwise it counts each queue, if there are several.
+func putIfEmpty(w *write, onLease clientv3.OpOption) clientv3.Op {
+	n := 1 + len(w.followers)
+	allEmpty, puts := make([]clientv3.Cmp, 0, n), make([]clientv3.Op, 0, n)
+	var counts []clientv3.Op
+	for put := range w.puts() {
+		queue := put.slot.pool.queue
+		empty := conn.CreatedAt(queue, 0)
+		empty.GetCompare().RangeEnd = []byte(clientv3.GetPrefixRangeEnd(queue))
+		allEmpty, puts = append(allEmpty, empty), append(puts, putClaim(put, onLease))
+		if n > 1 {
+			counts = append(counts, clientv3.OpGet(queue, clientv3.WithPrefix(), clientv3.WithCountOnly()))
+		}
+	}
+	return clientv3.OpTxn(allEmpty, puts, counts)
+}
+
 // place gives each put its placement, from the reply to a transaction whose guards held.
 func (t *claimTxn) place(resp *clientv3.TxnResponse) {
-	replies := resp.Responses
+	replies, revision := resp.Responses[t.records:], resp.Header.Revision
 	for _, w := range t.writes {
 		if w.isDelete() {
 			replies = replies[1:]
 		}
 	}
-	revision := resp.Header.Revision
+	for _, w := range t.ifEmpty {
+		placeIfEmpty(w, replies[0].GetResponseTxn(), revision)
+		replies = replies[1:]
+	}
 	for _, q := range t.order {
-		puts := q.puts
-		if puts[0].opts.IfEmpty && !replies[0].GetResponseTxn().GetSucceeded() {
-			puts = puts[1:]
-		}
-		replies = replies[len(q.puts):]
-		read := &pb.RangeResponse{Count: 1}
-		if q.needsRead() {
-			read, replies = replies[0].GetResponseRange(), replies[1:]
-		}
+		read := replies[len(q.puts)].GetResponseRange()
+		replies = replies[len(q.puts)+1:]
 		var peeked *store.Queue
 		if q.peek && int64(len(read.Kvs)) == read.Count {
 			peeked = new(schema.DecodeQueue(q.pool.resource, read.Kvs, revision))
 		}
-		for i, w := range puts {
+		for i, w := range q.puts {
 			w.placement = store.Placement{
 				Key: w.key, Token: schema.TokenAt(revision, w.position),
-				First: i == 0 && read.Count == int64(len(puts)), Queue: peeked,
+				First: i == 0 && read.Count == int64(len(q.puts)), Queue: peeked,
 			}
 		}
+	}
+}
+
+func placeIfEmpty(w *write, reply *pb.TxnResponse, revision int64) {
+	if reply.Succeeded {
+		for put := range w.puts() {
+			put.placement = store.Placement{Key: put.key, Token: schema.TokenAt(revision, put.position), First: true}
+		}
+		return
+	}
+	// All the counts are zero if this very transaction has emptied a queue. Then all the claims are sent again.
+	for w.free = 0; w.free < len(reply.Responses) && reply.Responses[w.free].GetResponseRange().GetCount() == 0; {
+		w.free++
 	}
 }

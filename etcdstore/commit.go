@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/coco/coco/etcdstore/internal/conn"
@@ -21,37 +22,6 @@ const commitTimeout = 5 * time.Second
 // opBuffers are reused, because the etcd client's operations are large: new ones would be a tenth of all that a
 // cycle allocates.
 var opBuffers = sync.Pool{New: func() any { return new([conn.DefaultMaxOps]clientv3.Op) }}
-
-// write is a put or a delete of one claim, on its way to etcd.
-type write struct {
-	outcome
-	ctx context.Context
-	key string
-	// alone says that the write must not share a transaction. etcd refused one that it was in, perhaps because of it.
-	alone bool
-
-	// deletes is the create revision of the claim to delete, and 0 for a put.
-	deletes int64
-	// resent says that an earlier transaction may have carried out the delete.
-	resent bool
-
-	// The rest is for a put. position is its place among the transaction's puts in the same queue.
-	claim     *store.Claim
-	opts      store.EnqueueOptions
-	slot      *slot
-	position  int
-	placement store.Placement
-}
-
-func (w *write) isDelete() bool { return w.deletes != 0 }
-
-// operations is the most that w adds to a transaction: a put may come with a read of its queue.
-func (w *write) operations() int {
-	if w.isDelete() {
-		return 1
-	}
-	return 2
-}
 
 // committer gathers a lease's pending writes into transactions, because etcd syncs its disk for each commit.
 // It needs no mutex: a write belongs to the pipeline, or to the one goroutine that is sending it.
@@ -91,7 +61,10 @@ func (c *committer) send(ctx context.Context, writes []*write) (answered bool) {
 			continue
 		}
 		if !w.isDelete() {
-			w.key = c.slots.markSent(w.slot)
+			c.keepFirst(w, maxGroup(c.etcd)) // The server's limit may have turned out lower.
+			for put := range w.puts() {
+				put.key = c.slots.markSent(put.slot)
+			}
 		}
 		if !t.add(w) {
 			deferred = append(deferred, w)
@@ -108,12 +81,24 @@ func (c *committer) send(ctx context.Context, writes []*write) (answered bool) {
 	return answered
 }
 
+// keepFirst drops the followers of a put beyond its first n claims. They have not been placed.
+func (c *committer) keepFirst(w *write, n int) {
+	for len(w.followers) > max(n-1, 0) {
+		last := len(w.followers) - 1
+		c.slots.markKeptOut(w.followers[last].slot, &w.outcome)
+		w.followers = w.followers[:last]
+	}
+}
+
 // commit finishes the transaction's writes, except those that it returns to be sent again.
 func (c *committer) commit(ctx context.Context, t *claimTxn) (again []*write, answered bool) {
+	announcement, err := c.announcement.precede(ctx, c.etcd, t.operations)
+	if err != nil {
+		return failWrites(t.writes, err, false), false
+	}
 	var on *carrier
 	var id clientv3.LeaseID
 	if t.puts > 0 {
-		var err error
 		if on, err = c.carriers.reserve(ctx, t.puts); err != nil {
 			return failWrites(t.writes, err, false), false
 		}
@@ -123,6 +108,7 @@ func (c *committer) commit(ctx context.Context, t *claimTxn) (again []*write, an
 	buffer := opBuffers.Get().(*[conn.DefaultMaxOps]clientv3.Op)
 	defer opBuffers.Put(buffer)
 	guards, ops := t.build(id, buffer[:0])
+	ops = append(ops, announcement...)
 	if on != nil && id != clientv3.LeaseID(c.id) {
 		// A lease that has ended must take no claim. The very first carrier ends with the marker, so etcd refuses
 		// a put on it, but any other carrier can outlive the marker.
@@ -135,8 +121,11 @@ func (c *committer) commit(ctx context.Context, t *claimTxn) (again []*write, an
 		return slices.DeleteFunc(t.writes, func(w *write) bool { return c.acknowledge(w, on) }), true
 	case err == nil:
 		return c.resolveConflicts(ctx, t.writes), true
-	case c.etcd.ShrinkAfter(err, max(len(guards), len(ops))+1):
+	case c.etcd.ShrinkAfter(err, max(len(guards), len(ops))+t.nested(len(announcement) > 0)):
 		return t.writes, false
+	case t.records > 0 && errors.Is(err, rpctypes.ErrLeaseNotFound):
+		// etcd does not say whose lease it lacks, so only a record that was alone can be blamed.
+		return failWrites(t.writes, errNoRunLease, false), false
 	}
 	// An etcd that runs out of space may report that for a transaction which it has carried out.
 	return failWrites(t.writes, c.carriers.handlePutError(on, err), conn.OverQuota(err)), false
@@ -148,7 +137,7 @@ func failWrites(writes []*write, err error, mayHaveHappened bool) (again []*writ
 	if errors.Is(err, errCarrierRetired) {
 		return writes
 	}
-	if len(writes) > 1 && (errors.Is(err, store.ErrRefused) || errors.Is(err, store.ErrNoLease)) {
+	if len(writes) > 1 && (errors.Is(err, store.ErrRefused) || errors.Is(err, store.ErrNoLease) || errors.Is(err, errNoRunLease)) {
 		for _, w := range writes {
 			w.alone, w.resent = true, w.resent || mayHaveHappened
 		}
@@ -160,18 +149,31 @@ func failWrites(writes []*write, err error, mayHaveHappened bool) (again []*writ
 	return nil
 }
 
-// acknowledge finishes a write that etcd has carried out. It reports false instead if the write placed a claim
-// on a carrier that is not live (see [slots.markPlaced]). That put is sent again, and then meets its own key.
+// acknowledge finishes a write that etcd has carried out. It reports false instead for a put that must be sent again:
+//
+//   - One with followers was kept out by a later queue, and now goes with those before that.
+//   - One has placed its claim on a carrier that is not live (see [slots.markPlaced]). It will meet its own key.
 func (c *committer) acknowledge(w *write, on *carrier) bool {
+	var err error
 	switch {
 	case w.isDelete():
 	case w.placement.Token == 0:
+		if c.keepFirst(w, w.free); w.free > 0 {
+			return false
+		}
 		c.slots.markKeptOut(w.slot, &w.outcome)
-	case !c.slots.markPlaced(w.slot, &w.outcome, w.placement, on):
-		w.placement = store.Placement{}
-		return false
+	default:
+		for put := range w.puts() {
+			if !c.slots.markPlaced(put.slot, &w.outcome, put.placement, on) {
+				err = errGroupInDoubt
+			}
+		}
+		if err != nil && len(w.followers) == 0 {
+			w.placement = store.Placement{}
+			return false
+		}
 	}
-	w.finish(nil)
+	w.finish(err)
 	return true
 }
 
@@ -203,6 +205,8 @@ func (c *committer) resolveConflicts(ctx context.Context, writes []*write) (agai
 		case w.isDelete() || kvs[i] == nil:
 			// This write's guard holds, so it was another's that failed.
 			again = append(again, w)
+		case len(w.followers) > 0:
+			w.finish(errGroupInDoubt)
 		case ours && found.ID == w.claim.ID:
 			// An earlier put of the same claim has placed it.
 			w.placement = store.Placement{Key: w.key, Token: found.Token}

@@ -45,6 +45,7 @@ var _ interface {
 	store.Notifier
 	store.SelfChecker
 	store.TurnWaiter
+	store.EarlyGranter
 	store.Reaper
 	store.Inspector
 	store.StrayRemover

@@ -2,14 +2,11 @@ package etcdstore
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
-	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
 
 	"github.com/coco/coco/etcdstore/internal/conn"
@@ -50,51 +47,20 @@ type leaseBase struct {
 	// id is also the id of the lease's very first carrier.
 	id store.LeaseID
 	// record is the etcd lease of the client record.
-	record clientv3.LeaseID
-	ttl    time.Duration
-	marker string
-	tasks  *tasks
-}
-
-// Grant implements [store.Store].
-func (s *Store) Grant(ctx context.Context, owner store.Owner, ttl time.Duration) (store.Lease, error) {
-	s.etcd.Redial()
-	// This read comes first, so that its raft term had begun before the first carrier was asked for.
-	before, err := s.etcd.ReadHeader(ctx)
-	if err != nil {
-		return nil, s.etcd.WrapError(err)
-	}
-	var granting errgroup.Group
-	var record *clientv3.LeaseGrantResponse
-	granting.Go(func() (err error) {
-		record, err = s.etcd.Grant(ctx, ttl+schema.LossMemory+schema.RecordRefresh)
-		return err
-	})
-	first, err := s.etcd.Grant(ctx, ttl)
-	if recordErr := granting.Wait(); recordErr != nil {
-		return nil, recordErr // The carrier has no keys, so nobody sees it expire.
-	}
-
-	if err == nil {
-		l := s.newLease(first.ID, record.ID, ttl, before)
-		if err = l.announce(ctx, &schema.LeaseRecord{Owner: owner, TTL: first.TTL, StartedMS: time.Now().UnixMilli()}); err == nil {
-			return l, nil
-		}
-	}
-	// The marker and the client record may have been written. The record goes first, because without
-	// its marker it would show a loss that never happened.
-	cleanup, cancel := context.WithTimeout(context.WithoutCancel(ctx), 250*time.Millisecond)
-	defer cancel()
-	if s.etcd.Revoke(cleanup, record.ID) == nil && first != nil {
-		_ = s.etcd.Revoke(cleanup, first.ID)
-	}
-	return nil, err
+	record       clientv3.LeaseID
+	ttl          time.Duration
+	marker       string
+	tasks        *tasks
+	announcement *announcement
 }
 
 // newLease puts the parts together. before is the header of a read that preceded the grant of first.
 func (s *Store) newLease(first, record clientv3.LeaseID, ttl time.Duration, before *pb.ResponseHeader) *lease {
 	id := store.LeaseID(first)
-	base := &leaseBase{etcd: s.etcd, id: id, record: record, ttl: ttl, marker: s.keys.Marker(id), tasks: newTasks()}
+	base := &leaseBase{
+		etcd: s.etcd, id: id, record: record, ttl: ttl, marker: s.keys.Marker(id), tasks: newTasks(),
+		announcement: &announcement{outcome: newOutcome()},
+	}
 	carriers := &carriers{
 		leaseBase: base, auth: authCheck{etcd: s.etcd, asking: semaphore.NewWeighted(1)},
 		first: newFirstCarrier(first, before.GetRaftTerm()), retired: map[clientv3.LeaseID]bool{},
@@ -108,34 +74,6 @@ func (s *Store) newLease(first, record clientv3.LeaseID, ttl time.Duration, befo
 			cluster: before.GetClusterId(), revision: before.GetRevision(), refreshedAt: time.Now(),
 		},
 	}
-}
-
-// announce writes the marker and the client record. At the same time it tries a keep-alive, so that
-// nobody is given a hold that could never be renewed.
-func (l *lease) announce(ctx context.Context, r *schema.LeaseRecord) error {
-	first, value, began := clientv3.LeaseID(l.id), schema.EncodeRecord(r), time.Now()
-	trial, endTrial := context.WithCancel(ctx)
-	defer endTrial()
-	var renewing errgroup.Group
-	renewing.Go(func() error { return l.etcd.KeepAlive(trial, first, l.ttl) })
-	_, err := l.etcd.Txn(ctx, nil, []clientv3.Op{
-		clientv3.OpPut(l.marker, value, clientv3.WithLease(first)),
-		clientv3.OpPut(l.etcd.Keys.Client(l.id), value, clientv3.WithLease(l.record)),
-	})
-	roundTrip := time.Since(began)
-	if err != nil {
-		endTrial()
-	}
-	switch renewErr := renewing.Wait(); {
-	case err != nil:
-		return l.etcd.WrapError(err)
-	case errors.Is(renewErr, conn.ErrNotRenewed):
-		return fmt.Errorf("%w: etcd grants leases but does not renew them; %s: %w", store.ErrRefused, conn.ProxyHint, renewErr)
-	case renewErr != nil:
-		return fmt.Errorf("a new lease was not renewed (%s): %w", conn.ProxyHint, l.etcd.WrapError(renewErr))
-	}
-	l.committer.writes.Expect(roundTrip)
-	return nil
 }
 
 func (l *lease) ID() store.LeaseID { return l.id }

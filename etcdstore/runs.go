@@ -25,7 +25,43 @@ func (s *Store) RunDone(ctx context.Context, name, run string) (bool, error) {
 	return err == nil, err
 }
 
+var _ store.RunFinisher = (*lease)(nil)
+
+// errNoRunLease says that the etcd lease of a run's record has gone, as when an operator has revoked it.
+var errNoRunLease = errors.New("etcd: the lease of the run's record has ended")
+
 func (l *lease) RecordRun(ctx context.Context, c store.Claim, run string, keep time.Duration) error {
+	return l.writeRun(ctx, c, run, keep, func(w *write) error {
+		resp, err := l.etcd.Txn(ctx, []clientv3.Cmp{conn.CreatedAt(w.key, w.deletes)}, []clientv3.Op{*w.record})
+		switch {
+		case errors.Is(err, rpctypes.ErrLeaseNotFound):
+			return errNoRunLease
+		case err == nil && !resp.Succeeded:
+			return store.ErrNoClaim
+		}
+		return l.etcd.WrapError(err)
+	})
+}
+
+func (l *lease) FinishRun(ctx context.Context, c store.Claim, run string, keep time.Duration) error {
+	err := l.writeRun(ctx, c, run, keep, l.committer.submit)
+	if isMissing(err) {
+		kvs, readErr := l.etcd.GetAll(ctx, l.etcd.Keys.Run(c.Resource.Name, run))
+		if readErr != nil {
+			return readErr
+		}
+		if kvs[0] != nil {
+			if record, unreadable := schema.DecodeRun(kvs[0]); unreadable == nil && record.Token == c.Token {
+				err = nil
+			}
+		}
+	}
+	l.forgetIfGone(c, err)
+	return err
+}
+
+// writeRun has send carry out a write that has the run's record, and the key and create revision of its claim.
+func (l *lease) writeRun(ctx context.Context, c store.Claim, run string, keep time.Duration, send func(*write) error) error {
 	key, token, err := l.locate(ctx, c)
 	if err != nil {
 		return err
@@ -36,18 +72,19 @@ func (l *lease) RecordRun(ctx context.Context, c store.Claim, run string, keep t
 			return err
 		}
 		value := schema.EncodeRecord(&schema.RunRecord{Token: token, AtMS: time.Now().UnixMilli()})
-		resp, err := l.etcd.Txn(ctx, []clientv3.Cmp{conn.CreatedAt(key, schema.RevisionOf(token))},
-			[]clientv3.Op{clientv3.OpPut(l.etcd.Keys.Run(c.Resource.Name, run), value, clientv3.WithLease(kept.id))})
+		err = send(&write{
+			outcome: newOutcome(), ctx: ctx, key: key, deletes: schema.RevisionOf(token),
+			record: new(clientv3.OpPut(l.etcd.Keys.Run(c.Resource.Name, run), value, clientv3.WithLease(kept.id))),
+		})
 		switch {
-		case errors.Is(err, rpctypes.ErrLeaseNotFound):
-			l.store.runLeases.retire(kept) // An operator has revoked it.
+		case errors.Is(err, errNoRunLease):
+			l.store.runLeases.retire(kept)
 			continue
-		case err != nil || resp.Succeeded:
-			return l.etcd.WrapError(err)
-		case !kept.shared:
-			_ = l.etcd.Revoke(ctx, kept.id) // It has no keys, so if this fails it expires unseen.
+		case errors.Is(err, store.ErrNoClaim):
+			// The record's etcd lease is left to expire, since an earlier copy of the write may have put the record on it.
+			return l.whyMissing(ctx, c.ID)
 		}
-		return l.whyMissing(ctx, c.ID)
+		return err
 	}
 	return l.etcd.WrapError(ctx.Err())
 }

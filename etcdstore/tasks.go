@@ -67,6 +67,15 @@ func (o *outcome) finish(err error) {
 	close(o.done)
 }
 
+func (o *outcome) finished() bool {
+	select {
+	case <-o.done:
+		return true
+	default:
+		return false
+	}
+}
+
 // wait returns the work's error. If ctx ends first, the work goes on, and the error says why etcd is not answering.
 func (o *outcome) wait(ctx context.Context, etcd *conn.Conn) error {
 	select {

@@ -3,6 +3,7 @@ package memstore
 import (
 	"context"
 	"maps"
+	"math"
 	"slices"
 	"time"
 
@@ -24,6 +25,8 @@ type lease struct {
 	claims    map[store.ClaimID]*place
 	evictions []store.Eviction
 }
+
+var _ store.MultiWriter = (*lease)(nil)
 
 // Grant implements [store.Store].
 func (s *Store) Grant(ctx context.Context, owner store.Owner, ttl time.Duration) (store.Lease, error) {
@@ -86,34 +89,70 @@ func (l *lease) Renew(ctx context.Context) error {
 }
 
 func (l *lease) Enqueue(ctx context.Context, c store.Claim, opts store.EnqueueOptions) (placed store.Placement, err error) {
-	s := l.store
-	c.Lease = l.id
-	err = l.do(ctx, func() error {
-		if l.claims[c.ID] == nil && (!opts.IfEmpty || s.queues[c.Resource] == nil) {
-			if err := s.appendLocked(c); err != nil {
-				return err
-			}
-		}
-		if p := l.claims[c.ID]; p != nil {
-			placed = store.Placement{Key: p.Value.Key, Token: p.Value.Token, First: p.Prev() == nil}
-		}
-		if q := s.queues[c.Resource]; opts.Peek && !placed.First && q != nil && q.Len() <= longestPeek {
-			placed.Queue = new(s.snapshotLocked(c.Resource))
-		}
-		return nil
+	err = l.do(ctx, func() (err error) {
+		placed, err = l.enqueueLocked(c, opts)
+		return err
 	})
 	return placed, err
 }
 
-func (l *lease) Remove(ctx context.Context, c store.Claim) error {
-	return l.do(ctx, func() error {
-		p := l.findLocked(&c)
-		if p == nil {
-			return store.ErrNoClaim
+func (l *lease) enqueueLocked(c store.Claim, opts store.EnqueueOptions) (placed store.Placement, _ error) {
+	s := l.store
+	c.Lease = l.id
+	if l.claims[c.ID] == nil && (!opts.IfEmpty || s.queues[c.Resource] == nil) {
+		if err := s.appendLocked(c); err != nil {
+			return placed, err
 		}
-		l.store.removeLocked(p)
+	}
+	if p := l.claims[c.ID]; p != nil {
+		placed = store.Placement{Key: p.Value.Key, Token: p.Value.Token, First: p.Prev() == nil}
+	}
+	if q := s.queues[c.Resource]; opts.Peek && !placed.First && q != nil && q.Len() <= longestPeek {
+		placed.Queue = new(s.snapshotLocked(c.Resource))
+	}
+	return placed, nil
+}
+
+func (l *lease) MaxEnqueue() int { return math.MaxInt }
+
+func (l *lease) EnqueueFree(ctx context.Context, claims []store.Claim) (placements []store.Placement, err error) {
+	err = l.do(ctx, func() error {
+		for _, c := range claims {
+			placed, err := l.enqueueLocked(c, store.EnqueueOptions{IfEmpty: true})
+			if placed.Token == 0 {
+				return err
+			}
+			placements = append(placements, placed)
+		}
 		return nil
 	})
+	return placements, err
+}
+
+func (l *lease) Remove(ctx context.Context, c store.Claim) error {
+	return l.do(ctx, func() error { return l.removeLocked(&c) })
+}
+
+func (l *lease) removeLocked(c *store.Claim) error {
+	p := l.findLocked(c)
+	if p == nil {
+		return store.ErrNoClaim
+	}
+	l.store.removeLocked(p)
+	return nil
+}
+
+func (l *lease) RemoveAll(ctx context.Context, claims []store.Claim) []error {
+	errs := make([]error, len(claims))
+	if err := l.do(ctx, func() error {
+		for i := range claims {
+			errs[i] = l.removeLocked(&claims[i])
+		}
+		return nil
+	}); err != nil {
+		return slices.Repeat([]error{err}, len(claims))
+	}
+	return errs
 }
 
 func (l *lease) Claims(ctx context.Context) (claims []store.Claim, err error) {

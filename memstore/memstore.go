@@ -39,7 +39,7 @@ type Store struct {
 	leases  map[store.LeaseID]*lease
 	queues  map[store.Resource]*queue
 	latches map[string]*latch
-	runs    map[runKey]*expiry
+	runs    map[runKey]*runRecord
 
 	leaseExpiries expiries
 	// recordExpiries are those of latches and runs.
@@ -64,7 +64,7 @@ func New(opts ...Option) *Store {
 		leases:   map[store.LeaseID]*lease{},
 		queues:   map[store.Resource]*queue{},
 		latches:  map[string]*latch{},
-		runs:     map[runKey]*expiry{},
+		runs:     map[runKey]*runRecord{},
 		watchers: map[topic]map[*watcher]struct{}{},
 	}
 	if err := s.settings.apply(opts); err != nil {

@@ -56,12 +56,26 @@ func newBatcher[R request](config batch.Config[R], run func(context.Context, *se
 
 // do returns nil once r has its result, and returns early if ctx ends. After an error the result must not be read.
 func (b *batcher[R]) do(ctx context.Context, r R) error {
+	if err := b.submit(ctx, r); err != nil {
+		return err
+	}
+	return b.wait(ctx, r)
+}
+
+// submit sends the requests in one batch if they fit. Unless it fails, each must be waited for.
+func (b *batcher[R]) submit(ctx context.Context, requests ...R) error {
 	if err := ctx.Err(); err != nil {
 		return wrapError(err)
 	}
+	for _, r := range requests {
+		r.common().done = make(chan struct{})
+	}
+	b.pipeline.Submit(requests...)
+	return nil
+}
+
+func (b *batcher[R]) wait(ctx context.Context, r R) error {
 	state := r.common()
-	state.done = make(chan struct{})
-	b.pipeline.Submit(r)
 	select {
 	case <-state.done:
 		return state.err

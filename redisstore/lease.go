@@ -103,38 +103,6 @@ func (l *lease) Close(ctx context.Context, how store.Ending) error {
 	return err
 }
 
-func (l *lease) Enqueue(ctx context.Context, c store.Claim, opts store.EnqueueOptions) (store.Placement, error) {
-	c.Lease = l.id
-	w := &write{action: enqueue, id: c.ID, resource: c.Resource, text: encodeClaim(&c), peek: opts.Peek}
-	if opts.IfEmpty {
-		w.action = enqueueIfEmpty
-	}
-	if err := l.writes.do(ctx, w); err != nil || w.answer == 0 {
-		return store.Placement{}, err
-	}
-	token := max(w.answer, -w.answer)
-	return store.Placement{Key: decimal(token), Token: token, First: w.answer < 0, Queue: w.peeked}, nil
-}
-
-func (l *lease) Remove(ctx context.Context, c store.Claim) error {
-	w := &write{action: remove, id: c.ID, resource: c.Resource}
-	if c.Token != 0 {
-		w.text = decimal(c.Token)
-	}
-	if err := l.writes.do(ctx, w); err != nil || w.answer == removed {
-		return err
-	}
-	for _, e := range slices.Backward(w.evictions) {
-		if e.Claim == (store.ClaimRef{Lease: l.id, ID: c.ID}) {
-			return &e.Eviction
-		}
-	}
-	if w.answer == removedEarlier {
-		return nil
-	}
-	return store.ErrNoClaim
-}
-
 // Claims reads the queues and not only the lease's hash, so that a claim which was deleted from its queue is not listed.
 func (l *lease) Claims(ctx context.Context) ([]store.Claim, error) {
 	claims, err := l.store.queuesOf(ctx, l.id)

@@ -2,6 +2,7 @@ package redisstore
 
 import (
 	"context"
+	"slices"
 	"strconv"
 	"time"
 
@@ -26,7 +27,9 @@ const (
 const (
 	enqueue        = 'e'
 	enqueueIfEmpty = 'i'
+	enqueueNext    = 'n'
 	remove         = 'r'
+	finishRun      = 'f'
 )
 
 // These are the answers to a removal. Zero says that the claim was not there.
@@ -45,6 +48,8 @@ type write struct {
 	text     string
 	action   byte
 	peek     bool
+	// followers go in the same batch, straight after this write. They share its requestState.
+	followers []*write
 
 	answer int64
 	peeked *store.Queue
@@ -52,12 +57,32 @@ type write struct {
 	evictions []store.EvictionInfo
 }
 
+func (w *write) cost() int {
+	cost := 1 + len(w.text)/bytesPerWrite
+	for _, follower := range w.followers {
+		cost += follower.cost()
+	}
+	return cost
+}
+
+// withFollowers returns the writes, each with its followers behind it.
+func withFollowers(writes []*write) []*write {
+	if !slices.ContainsFunc(writes, func(w *write) bool { return len(w.followers) > 0 }) {
+		return writes
+	}
+	var all []*write
+	for _, w := range writes {
+		all = append(append(all, w), w.followers...)
+	}
+	return all
+}
+
 // newWriter sends removals first, since others wait for them.
 func newWriter(l *lease) *batcher[*write] {
 	return newBatcher(batch.Config[*write]{
 		Room:     func() int { return maxWrites },
-		Cost:     func(w *write) int { return 1 + len(w.text)/bytesPerWrite },
-		Urgent:   func(w *write) bool { return w.action == remove },
+		Cost:     (*write).cost,
+		Urgent:   func(w *write) bool { return w.action == remove || w.action == finishRun },
 		Pace:     batchPace,
 		Lanes:    max(min(l.store.link.poolSize/2, maxLanes), 1),
 		Resident: true,
@@ -67,6 +92,7 @@ func newWriter(l *lease) *batcher[*write] {
 // send runs one batch of writes. The layout of the arguments and of the reply is at the top of batch.lua.
 func (l *lease) send(ctx context.Context, sent *sentBatch, writes []*write) error {
 	const head = 4
+	writes = withFollowers(writes)
 	n := len(writes)
 	args, actions := make([]any, head+3*n, head+3*n+1), make([]byte, n)
 	// peeks has each resource's place among the queues that are asked for.

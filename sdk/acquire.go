@@ -54,8 +54,9 @@ func (a *acquisition) attempt(first bool) (hold *Hold, err error) {
 			return nil, err
 		}
 	}
-	cl, write, err := a.addClaim()
-	if err != nil {
+	var cl *claim
+	var write store.EnqueueOptions
+	if err := a.onLiveLease(func(l *lease) { cl, write = a.addClaimLocked(l) }); err != nil {
 		return nil, err
 	}
 	if err = a.place(cl, write); err == nil {
@@ -91,33 +92,28 @@ func (a *acquisition) checkRoom(first bool) error {
 	return a.timeoutError(read)
 }
 
-// addClaim makes a claim on a live lease, and has a lease granted first if there is none.
-func (a *acquisition) addClaim() (cl *claim, write store.EnqueueOptions, err error) {
+// onLiveLease calls useLocked with a lease that takes claims, and has one granted first if there is none.
+func (a *acquisition) onLiveLease(useLocked func(*lease)) error {
 	c := a.client
 	terms := c.sharedTerms(a.settings)
 	for {
 		c.mu.Lock()
-		if err = a.stopped(); err == nil {
-			cl, write = a.addClaimLocked(c.current[terms])
+		l, err := c.current[terms], a.stopped()
+		live := err == nil && l.checkLiveLocked()
+		if live {
+			useLocked(l)
 		}
 		c.mu.Unlock()
-		if cl == nil && err == nil {
+		if !live && err == nil {
 			err = a.try("grant", c.noThrottle, func(ctx context.Context) error { return c.awaitLease(ctx, terms) })
 		}
-		if cl != nil || err != nil {
-			return cl, write, err
+		if live || err != nil {
+			return err
 		}
 	}
 }
 
-// addClaimLocked returns nil unless the lease is live.
 func (a *acquisition) addClaimLocked(l *lease) (cl *claim, write store.EnqueueOptions) {
-	if l == nil || l.remote == nil {
-		return nil, write
-	}
-	if l.checkDeadlineLocked(); l.active.Err() != nil {
-		return nil, write
-	}
 	l.lastID++
 	l.lastUsed = a.wanted.Since
 	wanted := a.wanted
@@ -130,25 +126,47 @@ func (a *acquisition) addClaimLocked(l *lease) (cl *claim, write store.EnqueueOp
 
 // place writes the claim, and tells the core where the store has put it.
 func (a *acquisition) place(cl *claim, write store.EnqueueOptions) error {
-	c, q := a.client, a.queue
 	var placed store.Placement
-	var sent, doubtful bool
-	err := a.try("enqueue", c.claimThrottle, func(ctx context.Context) (err error) {
-		if cl.lease.active.Err() != nil {
-			return store.ErrNoLease
-		}
-		placed, err = cl.lease.remote.Enqueue(ctx, cl.stored(), write)
-		sent, doubtful = true, doubtful || !answered(err)
-		return err
+	var attempts writeAttempts
+	err := a.try("enqueue", a.client.claimThrottle, func(ctx context.Context) error {
+		return attempts.send(ctx, cl.lease, func() (err error) {
+			placed, err = cl.lease.remote.Enqueue(ctx, cl.stored(), write)
+			return err
+		})
 	})
+	a.client.mu.Lock()
+	defer a.client.mu.Unlock()
+	if err = cl.placedLocked(placed, attempts, err); err == nil {
+		a.behind = a.behind || cl.loss == nil && cl.State() != core.Granted
+	}
+	return err
+}
 
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if doubtful {
+// writeAttempts is what the attempts to write a claim may have left in the store.
+type writeAttempts struct {
+	// sent says that one went out, and doubtful that one was not answered.
+	sent, doubtful bool
+}
+
+func (w *writeAttempts) send(ctx context.Context, l *lease, write func() error) error {
+	if l.active.Err() != nil {
+		return store.ErrNoLease
+	}
+	err := write()
+	if w.sent, w.doubtful = true, w.doubtful || !answered(err); err != nil {
+		return err
+	}
+	return l.awaitGrant(ctx)
+}
+
+// placedLocked tells the core how the claim's write has ended, and returns nil if the claim is in its queue.
+func (cl *claim) placedLocked(placed store.Placement, attempts writeAttempts, err error) error {
+	q := cl.queue
+	if attempts.doubtful {
 		cl.lease.suspects.Add(cl.Resource, lateWriteLife)
 	}
 	keptOut := err == nil && placed.Token == 0
-	if keptOut || !sent {
+	if keptOut || !attempts.sent {
 		cl.forgetLocked(q.core.Forget)
 	}
 	switch {
@@ -159,7 +177,6 @@ func (a *acquisition) place(cl *claim, write store.EnqueueOptions) error {
 		return errAgain
 	case err == nil:
 		q.runLocked(q.core.Placed(cl.Claim, placed))
-		a.behind = a.behind || cl.loss == nil && cl.State() != core.Granted
 		if cl.State() < core.Granted {
 			cl.decided = make(chan struct{})
 		}
@@ -194,7 +211,7 @@ func (a *acquisition) await(cl *claim) (*Hold, error) {
 // take returns the claim's hold if the core has granted it, perhaps only by the last reading. The lease
 // is checked here, as a grant says nothing of it: the picture behind the grant may be older than the loss.
 func (a *acquisition) take(cl *claim, last *core.Reading) *Hold {
-	c, q := a.client, a.queue
+	c, q := a.client, cl.queue
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if last != nil {

@@ -50,6 +50,14 @@ func (h *handle) fail(op string, err error) error {
 	return &opError{op, subject, err}
 }
 
+// failIf is fail, or nil if err is.
+func (h *handle) failIf(op string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return h.fail(op, err)
+}
+
 func (h *handle) check(ctx context.Context) error {
 	switch {
 	case h.isZero():
@@ -101,9 +109,14 @@ func (h *handle) acquire(ctx context.Context, wait time.Duration) (*Hold, error)
 // acquireWithin takes one name. A negative wait has run out that long ago: the call gets one
 // attempt, in what is left of its grace.
 func (h *handle) acquireWithin(ctx context.Context, wait time.Duration, caller goroutineID) (*Hold, error) {
+	return h.observed(ctx, func() (*Hold, error) { return h.enter(ctx, wait, caller) })
+}
+
+// observed tells the observers of the wait for one name, and of the hold that it ends in.
+func (h *handle) observed(ctx context.Context, acquire func() (*Hold, error)) (*Hold, error) {
 	report := &h.client.report
 	observed := report.waitStarted(ctx, h.resource)
-	hold, err := h.enter(ctx, wait, caller)
+	hold, err := acquire()
 	if err != nil {
 		err = h.fail("acquire", err)
 	}
@@ -125,11 +138,8 @@ func (h *handle) enter(ctx context.Context, wait time.Duration, caller goroutine
 	if hold != nil || err != nil {
 		return hold, err
 	}
-	a := acquisition{
-		call: k, settings: h.settings, owner: caller,
-		wanted:  store.Claim{Resource: h.resource, Weight: h.weight, Limit: h.limit, Note: h.settings.note, Value: h.value},
-		options: core.Options{NoWait: wait <= 0, HandOff: h.handOff},
-	}
+	a := h.newAcquisition(k, caller)
+	a.options.NoWait = wait <= 0
 	if behindOwnHold {
 		// This is background work as far as we know. Saying that its holder waits for it would
 		// show operators a deadlock where there is none.
@@ -137,6 +147,22 @@ func (h *handle) enter(ctx context.Context, wait time.Duration, caller goroutine
 	}
 	a.wanted.Under = k.under
 	return a.run()
+}
+
+func (h *handle) newAcquisition(k *call, caller goroutineID) acquisition {
+	return acquisition{
+		call: k, settings: h.settings, owner: caller,
+		wanted:  store.Claim{Resource: h.resource, Weight: h.weight, Limit: h.limit, Note: h.settings.note, Value: h.value},
+		options: core.Options{HandOff: h.handOff},
+	}
+}
+
+// waitLeft is what remains of a wait that began then. It is negative once that has run out.
+func waitLeft(wait time.Duration, began time.Time) time.Duration {
+	if wait == Forever {
+		return wait
+	}
+	return wait - time.Since(began)
 }
 
 // observe tells the observers of a new hold, which may be lost while they are being told.

@@ -127,12 +127,19 @@ func (h *Hold) FenceClaim() (store.Claim, error) {
 	if h.claim == nil {
 		return store.Claim{}, &opError{"fence", h.names(), invalid("fence each name, with the hold that HoldFrom finds for it")}
 	}
-	h.checkDeadlinesLocked()
-	if err := h.errLocked("fence"); err != nil {
+	if err := h.fenceLocked(); err != nil {
 		return store.Claim{}, err
 	}
-	h.claim.queue.core.Fence(h.claim.Claim)
 	return h.claim.stored(), nil
+}
+
+func (h *Hold) fenceLocked() error {
+	h.checkDeadlinesLocked()
+	if err := h.errLocked("fence"); err != nil {
+		return err
+	}
+	h.claim.queue.core.Fence(h.claim.Claim)
+	return nil
 }
 
 // run calls fn under the hold and releases it, however fn ends. It reports a loss. It does not report a

@@ -13,8 +13,6 @@ import (
 )
 
 var (
-	errSlowGrant = errors.New("granting a lease took longer than the lease lasts")
-
 	lossUnrenewed = &Loss{LossUnrenewed, "its lease could not be renewed in time"}
 	lossRevoked   = &Loss{LossRevoked, "its lease expired or was revoked in the store"}
 	lossRemoved   = &Loss{LossRemoved, "its claim was removed from the store"}
@@ -26,11 +24,12 @@ func lossByEviction(e *store.Eviction) *Loss { return &Loss{LossEvicted, e.Error
 type lease struct {
 	client *Client
 	terms  leasing.Terms
-	// ready is closed once the grant has ended, and the three fields below have been set under client.mu.
-	ready    chan struct{}
-	remote   store.Lease
-	watchdog *leasing.Watchdog
-	grantErr error
+	// ready is closed once remote and watchdog have been set under client.mu, or the grant has failed. Granted is
+	// closed once the grant is over, and grantErr has been set. That is later only with a [store.EarlyGranter].
+	ready, granted chan struct{}
+	remote         store.Lease
+	watchdog       *leasing.Watchdog
+	grantErr       error
 	// active ends when the lease is no longer renewed.
 	active    context.Context
 	endActive context.CancelFunc
@@ -60,62 +59,11 @@ func (c *Client) sharedTerms(set *settings) leasing.Terms {
 	return shared.terms()
 }
 
-// awaitLease has the store grant a lease on these terms, once for all the calls that need it.
-func (c *Client) awaitLease(ctx context.Context, terms leasing.Terms) error {
-	c.mu.Lock()
-	l, earlier := c.current[terms], c.grantErr
-	if l == nil && c.phase != closing {
-		l = &lease{client: c, terms: terms, ready: make(chan struct{}), claims: map[store.ClaimID]*claim{}}
-		l.active, l.endActive = context.WithCancel(c.life)
-		c.current[terms] = l
-		timeout := attemptTimeout.After(c.grantFailures)
-		c.tasks.spawn(func() { l.run(timeout) })
-	}
-	c.mu.Unlock()
-	switch {
-	case l == nil:
-		return ErrClosed
-	case awaitClosed(ctx, l.ready, time.Time{}):
-		return l.grantErr
-	case earlier != nil && !errors.Is(earlier, store.ErrRefused):
-		return earlier // The grant before this one can say why there is no answer.
-	}
-	return ctx.Err()
-}
-
-func (l *lease) run(grantTimeout time.Duration) {
-	if l.obtain(grantTimeout); l.remote != nil {
+func (l *lease) run(failedGrants int) {
+	if l.obtain(failedGrants); l.remote != nil {
 		l.keep()
 		l.close()
 	}
-}
-
-func (l *lease) obtain(timeout time.Duration) {
-	c, sent := l.client, time.Now()
-	ctx, cancel := context.WithTimeout(c.life, timeout)
-	defer cancel()
-	remote, err := c.store.Grant(ctx, c.owner, l.terms.Length)
-
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	defer close(l.ready)
-	if err == nil {
-		l.remote, l.watchdog, l.lastUsed = remote, leasing.NewWatchdog(remote, l.terms, sent), sent
-		c.leases[remote.ID()] = l
-	}
-	switch {
-	case !answered(err):
-	case err != nil || l.watchdog.Overdue():
-		err = errSlowGrant // A lease that ended while it was being set up is a failure like any other.
-	case c.renewing.Err() != nil:
-		err = ErrClosed
-	default:
-		c.grantFailures, c.grantErr = 0, nil
-		return
-	}
-	l.grantErr, c.grantErr = err, err
-	c.grantFailures++
-	l.deactivateLocked()
 }
 
 // keep renews and audits the lease for as long as it is active.
@@ -179,6 +127,15 @@ func (l *lease) loseBy(err error) {
 	} else if errors.Is(err, leasing.ErrOverdue) {
 		l.loseLocked(lossUnrenewed)
 	}
+}
+
+// checkLiveLocked reports whether the lease, which may be nil, takes new claims.
+func (l *lease) checkLiveLocked() bool {
+	if l == nil || l.remote == nil {
+		return false
+	}
+	l.checkDeadlineLocked()
+	return l.active.Err() == nil
 }
 
 // checkDeadlineLocked loses the lease if the clock has passed its deadline.

@@ -12,7 +12,7 @@ import (
 	"github.com/coco/coco/sdk/store"
 )
 
-// maxNames bounds a multi-lock, whose names cost a write each, one after the other.
+// maxNames bounds a multi-lock, whose names may cost a write each, one after the other.
 const maxNames = 1000
 
 // nameList is a multi-lock's names, sorted.
@@ -26,9 +26,9 @@ func (n nameList) String() string {
 	return fmt.Sprintf("locks %q", []string(n))
 }
 
-// MultiLock returns a lock on all of up to 1000 names. It takes them one at a time in sorted
-// order, so multi-locks cannot deadlock each other, and gives them back if it fails. The wait
-// covers them all. Its context carries each name's hold, for [Lock.HoldFrom].
+// MultiLock returns a lock on all of up to 1000 names. It takes them in sorted order, many in one
+// write while they are free, so multi-locks cannot deadlock each other. It gives them back if it
+// fails, and the wait covers them all. Its context carries each name's hold, for [Lock.HoldFrom].
 func (c *Client) MultiLock(names []string, opts ...Option) *Lock {
 	if err := argument("the number of names", checkCount(len(names), maxNames)); err != nil {
 		l := c.Lock("", opts...)
@@ -51,18 +51,58 @@ func (c *Client) MultiLock(names []string, opts ...Option) *Lock {
 	return l
 }
 
+// gathering takes a multi-lock's names, one after the other.
+type gathering struct {
+	// one is the handle of the name whose turn it is.
+	one    handle
+	caller goroutineID
+	// carried are the names that the caller's context has holds on. The caller may be about to re-enter those.
+	carried map[string]bool
+	// ahead are the holds on the next names, which were taken together with an earlier one. Tried says that the
+	// name after those was not free.
+	ahead []*Hold
+	tried bool
+}
+
+// next takes the first of the names.
+func (g *gathering) next(ctx context.Context, names nameList, wait time.Duration) (*Hold, error) {
+	began := time.Now()
+	if len(g.ahead) == 0 && !g.tried {
+		if i := slices.IndexFunc(names, func(name string) bool { return g.carried[name] }); i >= 0 {
+			names = names[:i]
+		}
+		if len(names) > 1 {
+			var err error
+			if g.ahead, g.tried, err = g.one.takeFree(ctx, names, wait, g.caller); err != nil {
+				return nil, err
+			}
+		}
+	}
+	if len(g.ahead) == 0 {
+		g.tried = false
+		return g.one.enter(ctx, waitLeft(wait, began), g.caller)
+	}
+	part := g.ahead[0]
+	g.ahead = g.ahead[1:]
+	part.client.mu.Lock()
+	defer part.client.mu.Unlock()
+	part.base = ctx
+	return part, nil
+}
+
 func (h *handle) acquireEach(ctx context.Context, wait time.Duration, caller goroutineID) (*Hold, error) {
 	began := time.Now()
-	all := &Hold{client: h.client}
-	one := *h
-	one.names = nil
-	for _, name := range h.names {
-		one.resource = store.Resource{Kind: store.KindLock, Name: name}
-		left := wait
-		if wait != Forever {
-			left = wait - time.Since(began)
+	all := &Hold{client: h.client, parts: make([]*Hold, 0, len(h.names))}
+	g := gathering{one: *h, caller: caller, carried: map[string]bool{}}
+	g.one.names = nil
+	for b := bindingOf(ctx); b != nil; b = b.outer {
+		if cl := b.hold.claim; cl != nil && b.hold.client == h.client {
+			g.carried[cl.Resource.Name] = true
 		}
-		part, err := one.acquireWithin(ctx, left, caller)
+	}
+	for i, name := range h.names {
+		g.one.resource.Name = name
+		part, err := g.one.observed(ctx, func() (*Hold, error) { return g.next(ctx, h.names[i:], waitLeft(wait, began)) })
 		if err != nil {
 			// The loss of an earlier name ends ctx, and is the better reason.
 			if lost := all.Err(); errors.Is(lost, ErrLost) {
@@ -134,24 +174,43 @@ func (h *Hold) partsErrLocked(op string) (err error) {
 
 // releaseParts releases all at once, so that they share one time limit and one write.
 func (h *Hold) releaseParts() error {
+	until := time.Now().Add(releaseTime)
+	errs, last := make([]error, len(h.parts)), make([]bool, len(h.parts))
+	leaving := map[*lease][]*claim{}
 	h.client.mu.Lock()
 	again := h.released
 	h.released = true
 	h.endContextsLocked(ErrReleased)
+	for i, part := range h.parts {
+		if part.released {
+			continue
+		}
+		if last[i], errs[i] = part.releaseLocked(); last[i] {
+			leaving[part.claim.lease] = append(leaving[part.claim.lease], part.claim)
+		}
+	}
 	h.client.mu.Unlock()
 	if again {
 		return &opError{"release", h.names(), ErrReleased}
 	}
-	errs := make([]error, len(h.parts))
-	var wg sync.WaitGroup
-	for i, part := range h.parts {
-		wg.Go(func() {
-			if err := part.Release(); !errors.Is(err, ErrReleased) {
-				errs[i] = err
-			}
-		})
+
+	var removing sync.WaitGroup
+	for l, claims := range leaving {
+		if writer, ok := l.remote.(store.MultiWriter); ok {
+			removing.Go(func() { removeTogether(writer, claims) })
+			continue
+		}
+		for _, cl := range claims {
+			removing.Go(func() { cl.removeFirst(false) })
+		}
 	}
-	wg.Wait()
+	removing.Wait()
+	for i, part := range h.parts {
+		if last[i] {
+			errs[i] = part.finishRelease(errs[i], until)
+		}
+		errs[i] = part.releaseError(errs[i])
+	}
 	if i := slices.IndexFunc(errs, func(err error) bool { return errors.Is(err, ErrLost) }); i >= 0 {
 		return errs[i]
 	}

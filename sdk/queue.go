@@ -30,12 +30,18 @@ type queue struct {
 func (c *Client) useQueue(r store.Resource, set *settings) *queue {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	q := c.queueLocked(r, set)
+	q.users++
+	return q
+}
+
+// queueLocked returns a queue that is dropped again unless it gets a user or a claim.
+func (c *Client) queueLocked(r store.Resource, set *settings) *queue {
 	q := c.queues[r]
 	if q == nil {
 		q = &queue{client: c, resource: r, core: core.New(c.store.following)}
 		c.queues[r] = q
 	}
-	q.users++
 	q.settings = cmp.Or(set, q.settings)
 	return q
 }

@@ -41,10 +41,16 @@ func (h *Hold) Release() error {
 	last, err := h.releaseLocked()
 	c.mu.Unlock()
 	if last {
-		err = h.removeClaim(err)
+		until := time.Now().Add(releaseTime)
+		cl.removeFirst(false)
+		err = h.finishRelease(err, until)
 	}
+	return h.releaseError(err)
+}
+
+func (h *Hold) releaseError(err error) error {
 	if err != nil {
-		return &opError{"release", &cl.Resource, err}
+		return &opError{"release", &h.claim.Resource, err}
 	}
 	return nil
 }
@@ -69,16 +75,32 @@ func (h *Hold) releaseLocked() (last bool, err error) {
 	return last, err
 }
 
-// removeClaim takes the claim out of the store, and returns the error of Release. If the hold is known
-// to be lost, its caller hears of that, and need not wait to hear more.
-func (h *Hold) removeClaim(lost error) error {
-	c, cl := h.client, h.claim
-	until := time.Now().Add(releaseTime)
-	err := within(context.Background(), attemptTimeout.First, func(ctx context.Context) error { return cl.remove(ctx, false) })
+// removeFirst makes Release's own attempt to take the claim out of the store. Resent says that an earlier
+// write may have done that.
+func (cl *claim) removeFirst(resent bool) {
+	cl.retryIfFailed(within(context.Background(), attemptTimeout.First, func(ctx context.Context) error { return cl.remove(ctx, resent) }))
+}
+
+// removeTogether is removeFirst for claims of one lease.
+func removeTogether(writer store.MultiWriter, group []*claim) {
+	ctx, cancel := context.WithTimeout(context.Background(), attemptTimeout.First)
+	defer cancel()
+	for i, answer := range writer.RemoveAll(ctx, storedClaims(group)) {
+		group[i].retryIfFailed(group[i].noteRemoval(answer, false))
+	}
+}
+
+func (cl *claim) retryIfFailed(err error) {
 	if err != nil {
-		c.reportFailure("remove", err)
+		cl.lease.client.reportFailure("remove", err)
 		cl.keepRemoving(true)
 	}
+}
+
+// finishRelease follows the first attempt to remove the claim, and returns the error of Release. If the hold is
+// known to be lost, its caller hears of that, and need not wait to hear more.
+func (h *Hold) finishRelease(lost error, until time.Time) error {
+	c, cl := h.client, h.claim
 	settled := lost == nil && awaitClosed(context.Background(), cl.settled, until)
 
 	c.mu.Lock()
@@ -134,8 +156,11 @@ func (cl *claim) remove(ctx context.Context, resent bool) error {
 	if isClosed(cl.settled) {
 		return nil // The claim has been forgotten with its lease.
 	}
-	err := cl.lease.remote.Remove(ctx, cl.stored())
+	return cl.noteRemoval(cl.lease.remote.Remove(ctx, cl.stored()), resent)
+}
 
+// noteRemoval takes in the result of an attempt. It returns nil for any answer.
+func (cl *claim) noteRemoval(err error, resent bool) error {
 	cl.lease.client.mu.Lock()
 	defer cl.lease.client.mu.Unlock()
 	switch {

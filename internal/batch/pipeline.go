@@ -62,13 +62,15 @@ func New[T any](config Config[T]) *Pipeline[T] {
 	return p
 }
 
-// Submit puts a request behind the others of its urgency.
-func (p *Pipeline[T]) Submit(request T) {
+// Submit puts requests behind the others of their urgency. Those of one call share a batch if they fit.
+func (p *Pipeline[T]) Submit(requests ...T) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	queue := p.queueOfLocked(request)
-	*queue = append(*queue, request)
-	p.pendingCost += p.config.Cost(request)
+	for _, request := range requests {
+		queue := p.queueOfLocked(request)
+		*queue = append(*queue, request)
+		p.pendingCost += p.config.Cost(request)
+	}
 	p.summonLocked()
 }
 

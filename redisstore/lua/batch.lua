@@ -3,7 +3,9 @@
 -- claims' ids, their resources, their texts, and resources to peek at.
 --   e  Enqueue. The text is the record without its token.
 --   i  The same, but only if the queue is empty.
+--   n  The same, and only if the write before it has placed its claim.
 --   r  Remove. The text is the token, or is empty if the enqueue was never answered.
+--   f  Remove, and record a run. The text is the token, the time to keep the record and its key, with a space between.
 --
 -- The reply has an answer for each write, then the horizon, the evictions if a removal found nothing,
 -- and each peek. An enqueue is answered with the token, negated if the claim is first, or with 0 if the
@@ -17,14 +19,14 @@ local count, claims = #actions, root .. 'claims:' .. lease
 local queues, queueChannels = root .. 'queue:', channels .. 'queue:'
 
 -- A batch of removals skips the checks of the server. A removal only admits the claims that were queued
--- behind it, and that is safe even on a server that has forgotten others.
-local enqueues = string.find(actions, '[ei]')
+-- behind it, and that is safe even on a server that has forgotten others. A run's record needs the checks of an enqueue.
+local enqueues = string.find(actions, '[einf]')
 local problem = enqueues and prepare()
 if problem then return problem end
 if enqueues and stepsLeft() then
   if not checkLease(lease) then return noLease() end
   local purged = {}
-  for i in string.gmatch(actions, '()[ei]') do
+  for i in string.gmatch(actions, '()[ein]') do
     local queue = queues .. ARGV[4 + count + i]
     purged[queue] = purged[queue] or purgeAndRead(queue)
   end
@@ -75,7 +77,9 @@ for i = 1, count do
   local queue, listed, answer = queues .. resource, found[3 + i], 0
   if written[id] then
     answer = 'COCO_LATE the claim has another write in this batch'
-  elseif action == 'r' then
+  elseif action == 'r' or action == 'f' then
+    local keep, run
+    if action == 'f' then text, keep, run = match(text, '^(%d+) (%d+) (.*)') end
     local token = listed and match(listed, '^%d+') or text
     if token == '' or text ~= '' and text ~= token then
       answer = 0
@@ -92,10 +96,15 @@ for i = 1, count do
         answer, unset[#unset + 1] = taken == 1 and 1 or (listed or fresh) and 0 or 2, id
       end
     end
+    if run and answer == 1 then
+      answer = try('SET', root .. run, text, 'PX', keep).err or 1
+    elseif run and type(answer) == 'number' then
+      answer = try('GET', root .. run) == text and 1 or 0
+    end
     missed = missed or answer == 0 or answer == 2
   elseif listed then
     answer = tonumber(match(listed, '^%d+'))
-  elseif action == 'i' and try('EXISTS', queue) == 1 then
+  elseif action == 'n' and (type(answers[i - 1]) ~= 'number' or answers[i - 1] == 0) or action ~= 'e' and try('EXISTS', queue) == 1 then
     answer = 0
   elseif not fresh then
     answer = LATE

@@ -41,7 +41,7 @@ func (s linkedStore) Grant(ctx context.Context, owner store.Owner, ttl time.Dura
 		s.link.mu.Lock()
 		defer s.link.mu.Unlock()
 		s.link.leases = append(s.link.leases, lease)
-		return lease, nil
+		return lease.withShortcuts(), nil
 	})
 }
 

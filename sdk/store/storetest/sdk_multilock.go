@@ -2,6 +2,7 @@ package storetest
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/coco/coco/sdk"
 	"github.com/coco/coco/sdk/internal/rig"
@@ -50,6 +51,52 @@ var multiLockCases = []testCase{
 		e.Is(e.Attempt(e.Ctx, multi, moment), sdk.ErrTimeout)
 		e.drains(rig.Lock("a"))
 		e.Queued(rig.Lock("b"), 1)
+	}},
+	{name: "of many attempts on free names, one wins", run: func(e *env) {
+		pods := []*rig.Pod{e.pod(), e.pod(), e.pod()}
+		for round := range 3 {
+			name := func(s string) string { return fmt.Sprint(s, round) }
+			won := e.rush(6, func(i int) rig.Acquirer { return pods[i%3].MultiLock([]string{name("a"), name("b"), name("c")}) })
+			rig.Equal(e.Rig, "winners", len(won), 1)
+		}
+	}},
+	{name: "it waits at each busy name, with only the names before it", run: func(e *env) {
+		rival := e.pod()
+		c, f := e.Take(rival.Lock("c")), e.Take(rival.Lock("f"))
+		names := []string{"a", "b", "c", "d", "e", "f", "g", "h"}
+		queuesAre := func(lengths ...int) {
+			e.Helper()
+			for i, name := range names {
+				e.Queued(rig.Lock(name), lengths[i])
+			}
+		}
+		work := e.Work(e.pod().MultiLock(names, forever).Do)
+		queuesAre(1, 1, 2, 0, 0, 1, 0, 0)
+		e.OK(c.Release())
+		queuesAre(1, 1, 1, 1, 1, 2, 0, 0)
+		e.OK(f.Release())
+		work.Entered(0)
+		for i, name := range names[1:] {
+			rig.Equal(e.Rig, "the hold that "+name+" was claimed under", e.Claims(rig.Lock(name))[0].Under, e.Claims(rig.Lock(names[i]))[0].Ref())
+		}
+		e.OK(work.Finish(nil))
+		queuesAre(0, 0, 0, 0, 0, 0, 0, 0)
+	}},
+	{name: "it gets over a write that fails or loses its reply", run: func(e *env) {
+		pod, names := e.pod(), []string{"a", "b", "c"}
+		for _, fault := range []rig.Fault{rig.Fail(rig.ErrInjected), rig.DropReply} {
+			pod.Link.Next(rig.Enqueue, fault)
+			h := e.Take(pod.MultiLock(names))
+			for _, name := range names {
+				part, _ := pod.Lock(name).HoldFrom(h.Context())
+				rig.Equal(e.Rig, "the token of "+name, e.Queued(rig.Lock(name), 1)[0].Token, part.Token())
+			}
+			pod.Link.Next(rig.Remove, fault)
+			e.OK(h.Release())
+			for _, name := range names {
+				e.queueIs(rig.Lock(name))
+			}
+		}
 	}},
 	{name: "opposite orders both make progress", run: func(e *env) {
 		locks := []*sdk.Lock{e.pod().MultiLock([]string{"a", "b"}, forever), e.pod().MultiLock([]string{"b", "a"}, forever)}

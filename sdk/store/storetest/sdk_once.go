@@ -78,6 +78,14 @@ var onceCases = []testCase{
 		e.OK(work.Finish(nil))
 		e.True(!e.runs(pod, "monday"), "a run that succeeded ran again")
 	}},
+	{name: "a finished run writes nothing and waits for nobody", run: func(e *env) {
+		e.True(e.runs(e.pod(), "sunday"), "a new run did not run")
+		e.runner(e.pod(), 1).Entered(0)
+		late := e.pod()
+		e.True(!e.runs(late, "sunday"), "a finished run ran again")
+		rig.Equal(e.Rig, "reads", late.Link.Count(rig.RunDone), 1)
+		rig.Equal(e.Rig, "leases and claims", late.Link.Count(rig.Grant)+late.Link.Count(rig.Enqueue), 0)
+	}},
 	{name: "it never re-enters", run: func(e *env) {
 		pod := e.pod()
 		ctx := e.runner(pod, 1).Entered(0)

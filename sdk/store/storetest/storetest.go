@@ -6,6 +6,7 @@
 package storetest
 
 import (
+	"context"
 	"crypto/rand"
 	"slices"
 	"strings"
@@ -31,8 +32,18 @@ type Config struct {
 	InMemory bool
 }
 
-// WithoutNotifications hides s's optional interfaces, so that the SDK polls it.
-func WithoutNotifications(s store.Store) store.Store { return struct{ store.Store }{s} }
+// WithoutNotifications hides the optional interfaces of s and of its leases, so that the SDK polls it.
+func WithoutNotifications(s store.Store) store.Store { return bareStore{s} }
+
+type bareStore struct{ store.Store }
+
+func (s bareStore) Grant(ctx context.Context, owner store.Owner, ttl time.Duration) (store.Lease, error) {
+	l, err := s.Store.Grant(ctx, owner, ttl)
+	if err != nil {
+		return nil, err
+	}
+	return struct{ store.Lease }{l}, nil
+}
 
 const (
 	// long is a lease or a lifetime that outlasts a case, so that expiry cannot mend a fault.
@@ -117,6 +128,7 @@ func allCases() []testCase {
 		group("Store/Queue", queueCases),
 		group("Store/Latch", storeLatchCases),
 		group("Store/Run", runCases),
+		group("Store/Shortcuts", shortcutCases),
 		group("Store/Watch", watchCases),
 		group("Store/Reap", reapCases),
 		group("Store/Inspect", inspectCases),

@@ -1,0 +1,175 @@
+package etcdstore_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.etcd.io/etcd/server/v3/embed"
+
+	"github.com/coco/coco/etcdstore"
+	"github.com/coco/coco/sdk"
+	"github.com/coco/coco/sdk/store"
+)
+
+func nothing(context.Context) error { return nil }
+
+func numbered(prefix string, n int) (names []string) {
+	for i := range n {
+		names = append(names, fmt.Sprintf("%s%04d", prefix, i))
+	}
+	return names
+}
+
+// proposals counts the entries that etcd adds to its raft log during do.
+func (c *cluster) proposals(do func()) int {
+	c.Helper()
+	index := func() uint64 {
+		status, err := c.Client.Status(c.ctx, c.Endpoint)
+		c.ok(err)
+		return status.RaftIndex
+	}
+	before := index()
+	do()
+	return int(index() - before)
+}
+
+func TestOperationsTakeTheFewestCommits(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t)
+	pod := c.pod()
+	once := func(run string) func() error {
+		return func() error { _, err := pod.Once(c.ctx, "job", run, nothing); return err }
+	}
+	multi := func(names []string) func() error {
+		return func() error { return pod.MultiLock(names).Do(c.ctx, nothing) }
+	}
+	// These leave the client with its lease, and with an etcd lease that runs share.
+	c.ok(errors.Join(once("first")(), once("second")()))
+	for _, step := range []struct {
+		what string
+		do   func() error
+		most int
+	}{
+		{"a new run", once("third"), 2},
+		{"a finished run", once("third"), 0},
+		{"5 free names", multi(numbered("a", 5)), 2},
+		{"1,000 free names", multi(numbered("b", 1000)), 17}, // Eight each way, and the question whether auth is on.
+	} {
+		got := c.proposals(func() { c.ok(step.do()) })
+		c.require(got <= step.most, "%s took %d commits, want %d", step.what, got, step.most)
+	}
+}
+
+func TestAMultiLockFitsTheServersLimits(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, func(config *embed.Config) { config.MaxTxnOps = 8 })
+	c.ok(c.pod().MultiLock(numbered("a", 40)).Do(c.ctx, nothing))
+
+	c = startCluster(t)
+	huge := c.pod().MultiLock(numbered(strings.Repeat("鍵", 250), 130), sdk.WithNote(strings.Repeat("鍵", 1000)))
+	got := c.proposals(func() { c.ok(huge.Do(c.ctx, nothing)) })
+	c.require(got < 40, "130 long names took %d commits", got)
+}
+
+func TestADoubledWriteOfAMultiLockOrARunDoesNoHarm(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t)
+	var double atomic.Bool
+	pod := c.podOn(c.storeOn(c.interceptedClient(func(request any, send func() error) error {
+		if _, isTxn := request.(*pb.TxnRequest); isTxn && double.Swap(false) {
+			_ = send()
+		}
+		return send()
+	})))
+	c.ok(pod.Lock("a").Do(c.ctx, nothing))
+
+	double.Store(true)
+	hold := c.take(pod.MultiLock([]string{"a", "b", "c"}))
+	for _, name := range []string{"a", "b", "c"} {
+		part, _ := pod.Lock(name).HoldFrom(hold.Context())
+		claims := c.claims(name)
+		c.require(len(claims) == 1 && claims[0].Token == part.Token(), "%s has the claims %+v, and is held with token %d", name, claims, part.Token())
+	}
+
+	for _, want := range []bool{true, false} {
+		ran, err := pod.Once(c.ctx, "job", "monday", func(context.Context) error { double.Store(true); return nil })
+		c.ok(err)
+		c.require(ran == want, "ran is %v", ran)
+	}
+}
+
+// announces reports whether request is the announcement of a lease, by itself.
+func announces(request any) bool {
+	txn, isTxn := request.(*pb.TxnRequest)
+	return isTxn && len(txn.Compare) == 1 && strings.Contains(string(txn.Compare[0].Key), "@/lease/")
+}
+
+func TestAFirstClaimGoesOutWithTheAnnouncementAndNeverBeforeIt(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t)
+	proceed := make(chan struct{})
+	letThrough := sync.OnceFunc(func() { close(proceed) })
+	defer letThrough()
+	pod := c.podOn(c.storeOn(c.interceptedClient(func(request any, send func() error) error {
+		if announces(request) {
+			<-proceed
+		}
+		return send()
+	})))
+
+	first := c.line(pod, "job")
+	claim := c.claims("job")[0]
+	marker := c.do(clientv3.OpGet(defaultRoot+"lease/", clientv3.WithPrefix())).Get().Kvs
+	c.require(len(marker) == 1 && marker[0].CreateRevision == claim.Token/1000, "the claim %+v was not written with its marker: %v", claim, marker)
+	c.keptOut(first)
+	letThrough()
+	c.granted(first)
+}
+
+func TestAClaimOnALeaseWhoseGrantFailsIsNotHeld(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t)
+	proceed := make(chan struct{})
+	var failed atomic.Bool
+	pod := c.podOn(c.storeOn(c.interceptedClient(func(request any, send func() error) error {
+		if announces(request) && !failed.Swap(true) {
+			<-proceed
+			return errors.New("injected")
+		}
+		return send()
+	})))
+	letThrough := sync.OnceFunc(func() { close(proceed) })
+	defer letThrough()
+
+	first := c.line(pod, "job")
+	doomed := c.claims("job")[0]
+	letThrough()
+	hold, claims := c.granted(first), c.claims("job")
+	c.require(len(claims) == 1 && claims[0].Lease != doomed.Lease && claims[0].Token == hold.Token(), "the hold's claim is not on a new lease: %+v", claims)
+}
+
+type countedGrants struct {
+	*etcdstore.Store
+	grants atomic.Int64
+}
+
+func (s *countedGrants) Grant(ctx context.Context, owner store.Owner, ttl time.Duration) (store.Lease, error) {
+	s.grants.Add(1)
+	return s.Store.Grant(ctx, owner, ttl)
+}
+
+func TestAStoreThatEmbedsThisOneGrantsItsOwnLeases(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t)
+	wrapper := &countedGrants{Store: c.storeOn(c.Client)}
+	c.take(c.podOn(wrapper).Lock("job"))
+	c.require(wrapper.grants.Load() == 1, "its Grant was called %d times", wrapper.grants.Load())
+}
