@@ -122,35 +122,38 @@ func (t *claimTxn) build(lease clientv3.LeaseID, ops []clientv3.Op) (guards []cl
 	for _, w := range t.writes {
 		guards = append(guards, conn.CreatedAt(w.key, w.deletes))
 		if w.isDelete() {
-			ops = append(ops, clientv3.OpDelete(w.key))
+			ops = append(ops, conn.Delete(w.key))
 		}
 		if w.record != nil {
 			ops = append(ops, *w.record)
 		}
 	}
-	onLease := clientv3.WithLease(lease)
+	if t.puts == 0 {
+		return guards, ops
+	}
+	onLease := conn.NewPutsOn(lease)
 	for _, w := range t.ifEmpty {
-		ops = append(ops, putIfEmpty(w, onLease))
+		ops = append(ops, putIfEmpty(w, &onLease))
 	}
 	for _, q := range t.order {
 		for _, w := range q.puts {
-			ops = append(ops, putClaim(w, onLease))
+			ops = append(ops, putClaim(w, &onLease))
 		}
-		extent := clientv3.WithCountOnly()
 		if q.peek {
-			extent = clientv3.WithLimit(maxPeek)
+			ops = append(ops, clientv3.OpGet(q.pool.queue, clientv3.WithPrefix(), clientv3.WithLimit(maxPeek)))
+		} else {
+			ops = append(ops, conn.Count(q.pool.queue))
 		}
-		ops = append(ops, clientv3.OpGet(q.pool.queue, clientv3.WithPrefix(), extent))
 	}
 	return guards, ops
 }
 
-func putClaim(w *write, onLease clientv3.OpOption) clientv3.Op {
-	return clientv3.OpPut(w.key, schema.EncodeClaim(w.claim, w.position), onLease)
+func putClaim(w *write, onLease *conn.PutsOn) clientv3.Op {
+	return onLease.Put(w.key, schema.EncodeClaim(w.claim, w.position))
 }
 
 // putIfEmpty puts w and its followers if all their queues are empty. Otherwise it counts each queue, if there are several.
-func putIfEmpty(w *write, onLease clientv3.OpOption) clientv3.Op {
+func putIfEmpty(w *write, onLease *conn.PutsOn) clientv3.Op {
 	n := 1 + len(w.followers)
 	allEmpty, puts := make([]clientv3.Cmp, 0, n), make([]clientv3.Op, 0, n)
 	var counts []clientv3.Op
@@ -160,7 +163,7 @@ func putIfEmpty(w *write, onLease clientv3.OpOption) clientv3.Op {
 		empty.GetCompare().RangeEnd = []byte(clientv3.GetPrefixRangeEnd(queue))
 		allEmpty, puts = append(allEmpty, empty), append(puts, putClaim(put, onLease))
 		if n > 1 {
-			counts = append(counts, clientv3.OpGet(queue, clientv3.WithPrefix(), clientv3.WithCountOnly()))
+			counts = append(counts, conn.Count(queue))
 		}
 	}
 	return clientv3.OpTxn(allEmpty, puts, counts)

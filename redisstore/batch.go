@@ -2,7 +2,6 @@ package redisstore
 
 import (
 	"context"
-	"runtime"
 	"slices"
 	"sync"
 
@@ -118,11 +117,6 @@ func (b *batcher[R]) send(ctx context.Context, requests []R) (answered bool) {
 			r.common().err = err
 		}
 		close(r.common().done)
-	}
-	if len(requests) > 1 {
-		// Callers often ask again at once. Letting them run before the next batch is made up puts them
-		// all in one script. Otherwise the first few would go out on their own.
-		runtime.Gosched()
 	}
 	return err == nil
 }

@@ -175,8 +175,14 @@ func (p *Pipeline[T]) drive(ctx context.Context) {
 			p.summonLocked()
 			p.mu.Unlock()
 			answered := p.config.Send(ctx, requests)
+			ended := time.Now()
+			if len(requests) > 1 {
+				// Callers often ask again at once. Letting them run before the next batch is made up puts
+				// them all in it. Otherwise the first few would go out on their own.
+				runtime.Gosched()
+			}
 			p.mu.Lock()
-			p.window.end(sent, time.Now(), answered)
+			p.window.end(sent, ended, answered)
 		}
 	}
 	p.summonLocked()
