@@ -21,27 +21,35 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-// This checks that the suites run and that their results are right. It times nothing.
 func TestEverySuiteRuns(t *testing.T) {
-	for name, suite := range suites {
+	for name := range suites {
+		if name == "run" {
+			continue // It builds cocotop, so it is among the long tests.
+		}
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			if strings.HasPrefix(name, "redis") || slices.Contains([]string{"floors", "names", "bursts", "leaks"}, name) {
 				testenv.Program(t, "redis-server", "redis-server")
 			}
-			var out strings.Builder
-			p := plan{out: &out, rows: regexp.MustCompile(""), rounds: 1, round: time.Millisecond, shrink: 1000, limit: testenv.Patience}
-			// These differ from the plain suite only in their setting.
-			if strings.Contains(name, "-") {
-				p.rows = regexp.MustCompile("^(1 x 1|2 x 1.*)$")
-			}
-			if err := suite(t.Context(), p); err != nil {
-				t.Fatal(err)
-			}
-			if lines := strings.Count(out.String(), "\n"); lines < 4 {
-				t.Fatalf("no table of results:\n%s", &out)
-			}
+			checkSuite(t, name)
 		})
+	}
+}
+
+// checkSuite checks that a suite runs and that its results are right. It times nothing.
+func checkSuite(t *testing.T, name string) {
+	t.Helper()
+	var out strings.Builder
+	p := plan{out: &out, rows: regexp.MustCompile(""), rounds: 1, round: time.Millisecond, shrink: 1000, limit: testenv.Patience}
+	// These differ from the plain suite only in their setting.
+	if strings.Contains(name, "-") {
+		p.rows = regexp.MustCompile("^(1 x 1|2 x 1.*)$")
+	}
+	if err := suites[name](t.Context(), p); err != nil {
+		t.Fatal(err)
+	}
+	if lines := strings.Count(out.String(), "|\n"); lines < 3 {
+		t.Fatalf("no table of results:\n%s", &out)
 	}
 }
 
@@ -53,5 +61,24 @@ func TestALockThatExcludesNothingIsCaught(t *testing.T) {
 	s := shape{keys: oneKey, section: 200 * time.Millisecond}
 	if _, err := load(t.Context(), s, slices.Repeat([]cycle{open}, 8), time.Second); !errors.Is(err, errOverlap) {
 		t.Fatalf("got %v, want %v", err, errOverlap)
+	}
+}
+
+func TestAWriterBesideAReaderIsCaught(t *testing.T) {
+	var checked rooms
+	open := func(_ context.Context, _ string, inside func()) error {
+		inside()
+		return nil
+	}
+	mixed := checked.mix(open, open)
+	var errs []error
+	// One of these cycles is a write, either the outer one or one within it.
+	outer := mixed(t.Context(), "catalogue", func() {
+		for range writeEvery - 1 {
+			errs = append(errs, mixed(t.Context(), "catalogue", func() {}))
+		}
+	})
+	if err := errors.Join(errs...); outer != nil || !errors.Is(err, errOverlap) {
+		t.Fatalf("got %v around and %v within, want %v within", outer, err, errOverlap)
 	}
 }

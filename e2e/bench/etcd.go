@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -25,7 +26,7 @@ var etcdShapes = []shape{
 	{clients: 1, goroutines: 64, keys: oneKey},
 }
 
-// etcdSuite is Coco beside concurrency.Mutex, in each of the shapes.
+// etcdSuite is Coco beside concurrency.Mutex and the floor, in each of the shapes.
 type etcdSuite struct {
 	members int
 	// section is how long the lock is held.
@@ -55,34 +56,15 @@ func (e etcdSuite) run(ctx context.Context, p plan) error {
 		}
 		c = c.at(link.address)
 	}
-	p.pairHead()
+	contest := p.newContest(c, "a lock", true, "concurrency.Mutex")
+	commits := newTable("How many commits does a cycle take?", contest.waits.columns...)
 	for _, s := range etcdShapes {
 		s.section, s.roundTrip = e.section, e.roundTrip
-		if err := p.pacedFor(s).pairRow(ctx, c, s.String(), s, cocoOn(c.newClient, lockCycle), c.peer(mutexCycle)); err != nil {
-			return err
+		if r := contest.row(ctx, s.String(), s, cocoOn(c.newClient, lockCycle), c.peer(mutexCycle), bareLock(e.roundTrip, c.bareCommit)); r != nil {
+			commits.add(s.String(), figure(r[0].requests), figure(r[1].requests), figure(r[2].requests))
 		}
 	}
-	return nil
-}
-
-func (p plan) pairHead() {
-	p.tableHead("clients x goroutines", "ratio", "cycles/s", "p50 wait, ms", "p99 wait, ms", "proposals", "bytes", "allocations")
-}
-
-// pairRow prints each figure as Coco's, then the peer's.
-func (p plan) pairRow(ctx context.Context, on server, row string, s shape, coco, peer contender) error {
-	if !p.rows.MatchString(row) {
-		return nil
-	}
-	results, err := compare(ctx, p, on, s, coco, peer)
-	if err != nil {
-		return err
-	}
-	a, b := results[0], results[1]
-	pair := func(a, b float64) string { return figure(a) + " / " + figure(b) }
-	p.tableRow(row, figure(a.rate/b.rate)+"x", pair(a.rate, b.rate), pair(a.p50, b.p50), pair(a.p99, b.p99),
-		pair(a.requests, b.requests), pair(a.bytes, b.bytes), pair(a.allocations, b.allocations))
-	return nil
+	return cmp.Or(p.print(contest.rates, contest.waits, commits), ctx.Err())
 }
 
 // newClient is Coco with default options.

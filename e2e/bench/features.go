@@ -1,9 +1,8 @@
 package main
 
 import (
+	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"log/slog"
 	"time"
 
@@ -17,11 +16,11 @@ var (
 	lone     = shape{clients: 1, goroutines: 1, keys: ownKeys}
 	many     = shape{clients: 3, goroutines: 50, keys: ownKeys}
 	manyNew  = shape{clients: 3, goroutines: 50, keys: newKeys}
-	loneNew  = shape{clients: 1, goroutines: 1, keys: newKeys}
 	contends = shape{clients: 5, goroutines: 3, keys: oneKey}
 )
 
-// timeFeatures times everything but the plain lock, beside the peer where it has the feature.
+// timeFeatures puts a load on what the suites etcd, floors and primitives leave out, beside the peer
+// where it has the feature.
 func timeFeatures(ctx context.Context, p plan) error {
 	c, err := startCluster(1)
 	if err != nil {
@@ -30,7 +29,7 @@ func timeFeatures(ctx context.Context, p plan) error {
 	defer c.Stop()
 
 	p = p.paced(5, time.Second)
-	p.pairHead()
+	contest := p.newContest(c, "each feature", false, "concurrency")
 	for _, pair := range []struct {
 		name   string
 		coco   func(*sdk.Client) cycle
@@ -43,45 +42,35 @@ func timeFeatures(ctx context.Context, p plan) error {
 		{"Lock", lockCycle, mutexCycle, []shape{{clients: 24, goroutines: 2, keys: oneKey}, {clients: 12, goroutines: 9, keys: oneKey}}},
 	} {
 		for _, s := range pair.shapes {
-			if err := p.pairRow(ctx, c, pair.name+": "+s.String(), s, cocoOn(c.newClient, pair.coco), c.peer(pair.peer)); err != nil {
-				return err
-			}
+			contest.row(ctx, pair.name+": "+s.String(), s, cocoOn(c.newClient, pair.coco), c.peer(pair.peer))
 		}
 	}
 
-	fmt.Fprintln(p.out)
-	p.tableHead("feature", "clients x goroutines", "cycles/s", "p50 wait, ms", "p99 wait, ms", "proposals", "allocations")
+	alone := newTable("What do the features that have no peer make under load?", "feature", "clients x goroutines", "cycles/s", "commits for each")
 	for _, feature := range []struct {
 		name   string
 		coco   contender
 		shapes []shape
 	}{
-		{"RWLock, readers of one name", cocoOn(c.newClient, readCycle), []shape{lone, many}},
-		{"Semaphore, 20 permits of one name", cocoOn(c.newClient, permitCycle(20, sdk.Forever)), []shape{lone, many}},
-		{"Semaphore with no wait, 200 permits of one name", cocoOn(c.newClient, permitCycle(200, 0)), []shape{lone, many}},
-		{"MultiLock of 5", cocoOn(c.newClient, multiCycle), []shape{lone, many, contends}},
-		{"Once, a new run", cocoOn(c.newClient, onceCycle), []shape{loneNew, manyNew}},
-		{"Once, a run that is done", cocoOn(c.newClient, onceCycle), []shape{lone, many}},
-		{"Latch: create, count down, await", cocoOn(c.newClient, latchCycle), []shape{loneNew, manyNew}},
-		{"Status", cocoOn(c.newClient, statusCycle), []shape{lone, many}},
+		{"Semaphore with no wait, 200 permits", cocoOn(c.newClient, permitCycle(200, 0)), []shape{{clients: 3, goroutines: 50, keys: oneKey, holders: 200}}},
+		{"MultiLock of 5", cocoOn(c.newClient, multiCycle), []shape{many, contends}},
+		{"Once, a new run", cocoOn(c.newClient, onceCycle), []shape{manyNew}},
+		{"Once, a finished run", cocoOn(c.newClient, onceCycle), []shape{many}},
+		{"Status", cocoOn(c.newClient, statusCycle), []shape{many}},
 		{"Lock on memstore", cocoOn(newMemoryClient, lockCycle), []shape{lone, {clients: 1, goroutines: 64, keys: oneKey}}},
 	} {
 		for _, s := range feature.shapes {
 			if !p.rows.MatchString(feature.name + ": " + s.String()) {
 				continue
 			}
-			results, err := compare(ctx, p, c, s, feature.coco)
-			if err != nil {
-				return fmt.Errorf("%s: %w", feature.name, err)
+			if results, err := compare(ctx, p, c, s, feature.coco); err != nil {
+				alone.add(feature.name, s.String(), alone.cell(feature.name, "", err))
+			} else {
+				alone.add(feature.name, s.String(), figure(results[0].rate), figure(results[0].requests))
 			}
-			r, load := results[0], fmt.Sprintf("%d x %d", s.clients, s.goroutines)
-			if s.keys == oneKey {
-				load = s.String()
-			}
-			p.tableRow(feature.name, load, figure(r.rate), figure(r.p50), figure(r.p99), figure(r.requests), figure(r.allocations))
 		}
 	}
-	return nil
+	return cmp.Or(p.print(contest.rates, alone), ctx.Err())
 }
 
 func newMemoryClient(done *cleanups) (*sdk.Client, error) {
@@ -146,15 +135,21 @@ func guardCycle(client *sdk.Client) cycle {
 }
 
 func readCycle(client *sdk.Client) cycle {
-	return func(ctx context.Context, _ string, inside func()) error {
-		return client.RWLock("catalogue", sdk.WithWait(sdk.Forever)).Read().Do(ctx, work(inside))
+	return func(ctx context.Context, name string, inside func()) error {
+		return client.RWLock(name, sdk.WithWait(sdk.Forever)).Read().Do(ctx, work(inside))
+	}
+}
+
+func writeCycle(client *sdk.Client) cycle {
+	return func(ctx context.Context, name string, inside func()) error {
+		return client.RWLock(name, sdk.WithWait(sdk.Forever)).Write().Do(ctx, work(inside))
 	}
 }
 
 func permitCycle(permits int, wait time.Duration) func(*sdk.Client) cycle {
 	return func(client *sdk.Client) cycle {
-		return func(ctx context.Context, _ string, inside func()) error {
-			return client.Semaphore("exports", permits, sdk.WithWait(wait)).Do(ctx, work(inside))
+		return func(ctx context.Context, name string, inside func()) error {
+			return client.Semaphore(name, permits, sdk.WithWait(wait)).Do(ctx, work(inside))
 		}
 	}
 }
@@ -173,17 +168,6 @@ func onceCycle(client *sdk.Client) cycle {
 			inside()
 		}
 		return err
-	}
-}
-
-func latchCycle(client *sdk.Client) cycle {
-	return func(ctx context.Context, name string, inside func()) error {
-		latch, err := client.Latch(ctx, name, 1, time.Hour)
-		if err != nil {
-			return err
-		}
-		defer inside()
-		return errors.Join(latch.CountDown(ctx), latch.Await(ctx))
 	}
 }
 

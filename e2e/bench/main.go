@@ -74,6 +74,8 @@ var suites = map[string]func(context.Context, plan) error{
 	"redis-rtt50":     redisSuite{far}.run,
 	"features":        timeFeatures,
 	"floors":          timeFloors,
+	"primitives":      timePrimitives,
+	"run":             timeRun,
 	"growth":          timeGrowth,
 	"names":           timeManyNames,
 	"bursts":          timeBursts,

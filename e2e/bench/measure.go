@@ -26,6 +26,8 @@ const (
 type shape struct {
 	clients, goroutines int
 	keys                keying
+	// holders is how many may be inside one name at once. Zero means one.
+	holders int64
 	// section is how long the lock is held.
 	section time.Duration
 	// roundTrip is the latency that has been added to the network.
@@ -74,7 +76,7 @@ type usage struct{ requests, bytes float64 }
 type result struct{ rate, p50, p99, longest, requests, bytes, allocations float64 }
 
 var (
-	errOverlap = errors.New("two goroutines were inside one lock")
+	errOverlap = errors.New("too many goroutines were inside one lock")
 	nameSerial atomic.Int64
 )
 
@@ -161,7 +163,7 @@ func load(ctx context.Context, s shape, cycles []cycle, d time.Duration) ([]time
 		inside := func() {
 			waits[i] = append(waits[i], time.Since(asked))
 			if s.keys == oneKey {
-				if occupants.Add(1) > 1 {
+				if occupants.Add(1) > max(s.holders, 1) {
 					overlapped.Store(true)
 				}
 				defer occupants.Add(-1)

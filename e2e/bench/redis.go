@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
@@ -108,25 +109,13 @@ func (r redisSuite) run(ctx context.Context, p plan) error {
 		}
 		s.endpoint, s.roundTrip = link.address, r.roundTrip
 	}
-	contenders := []contender{
-		cocoOn(s.newClient, lockCycle), s.peer("redislock", s.redislockCycle), s.peer("redsync", s.redsyncCycle), s.peer("rueidislock", s.rueidislockCycle),
-	}
-	p.tableHead("clients x goroutines", "library", "cycles/s", "Coco's rate is", "p50 wait, ms", "p99 wait, ms", "longest wait, ms", "commands", "allocations")
+	contest := p.newContest(s, "a lock", true, "redislock", "redsync", "rueidislock")
 	for _, load := range redisShapes {
-		if !p.rows.MatchString(load.String()) {
-			continue
-		}
 		load.roundTrip = r.roundTrip
-		results, err := compare(ctx, p.pacedFor(load), s, load, contenders...)
-		if err != nil {
-			return err
-		}
-		for i, r := range results {
-			p.tableRow(load.String(), contenders[i].name, figure(r.rate), figure(results[0].rate/r.rate)+"x",
-				figure(r.p50), figure(r.p99), figure(r.longest), figure(r.requests), figure(r.allocations))
-		}
+		contest.row(ctx, load.String(), load, cocoOn(s.newClient, lockCycle), s.peer("redislock", s.redislockCycle),
+			s.peer("redsync", s.redsyncCycle), s.peer("rueidislock", s.rueidislockCycle), bareLock(r.roundTrip, s.bareCommit))
 	}
-	return nil
+	return cmp.Or(p.print(contest.rates, contest.waits), ctx.Err())
 }
 
 func (s redisServer) connect(done *cleanups) *redis.Client {
