@@ -49,6 +49,7 @@ var _ interface {
 	store.Reaper
 	store.Inspector
 	store.StrayRemover
+	store.ScheduleKeeper
 } = (*Store)(nil)
 
 // Option adjusts [New].

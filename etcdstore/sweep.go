@@ -70,6 +70,7 @@ func (s *Store) sweep(ctx context.Context) error {
 		sweep func([]*mvccpb.KeyValue) error
 	}{
 		{schema.ClientDir, w.sweepLosses}, {schema.EvictionDir, w.sweepEvictions}, {schema.LatchDir, w.sweepLatches}, {schema.RunDir, w.sweepRuns},
+		{schema.ScheduleDir, w.sweepSchedules},
 	} {
 		if err := w.sweepFolder(folder.name, folder.sweep); err != nil {
 			return err
@@ -168,8 +169,9 @@ func (w *sweeper) sweepFolder(folder string, sweep func([]*mvccpb.KeyValue) erro
 		if page.More {
 			from = string(page.Kvs[len(page.Kvs)-1].Key) + "\x00"
 		}
-		// Coco puts every record on an etcd lease. One without was put there by hand, and is meant to stay.
-		if err := sweep(slices.DeleteFunc(page.Kvs, func(kv *mvccpb.KeyValue) bool { return kv.Lease == 0 })); err != nil || !page.More {
+		// Coco puts every record but a schedule's on an etcd lease. One without was put there by hand, and is meant to stay.
+		byHand := func(kv *mvccpb.KeyValue) bool { return kv.Lease == 0 && folder != schema.ScheduleDir }
+		if err := sweep(slices.DeleteFunc(page.Kvs, byHand)); err != nil || !page.More {
 			return err
 		}
 	}
@@ -287,7 +289,7 @@ func (w *sweeper) deleteRecords(due []*mvccpb.KeyValue) error {
 			size += len(kv.Key)
 		}
 		_, err := w.etcd.Txn(w.beginRequest(), nil, deletes)
-		if err == nil {
+		if err == nil && lease != 0 {
 			err = w.revokeIfEmpty(lease)
 		}
 		if err == nil {

@@ -23,8 +23,8 @@ import (
 // ErrOffline is the cause of every failure between [Store.GoOffline] and [Store.GoOnline].
 var ErrOffline = errors.New("memstore: offline")
 
-// Store is a [store.Store], a [store.Notifier] and a [store.TurnWaiter]. It has no goroutine, and
-// a timer only while someone watches: what has expired is found by the next call.
+// Store is a [store.Store], a [store.Notifier], a [store.TurnWaiter] and a [store.ScheduleKeeper]. It has
+// no goroutine, and a timer only while someone watches: what has expired is found by the next call.
 type Store struct {
 	settings settings
 	// misconfigured is the answer to every call if an option was bad.
@@ -35,14 +35,15 @@ type Store struct {
 	// sequence is the last token, lease id or latch id given.
 	sequence int64
 	// entries counts the names that WithMaxEntries limits.
-	entries int
-	leases  map[store.LeaseID]*lease
-	queues  map[store.Resource]*queue
-	latches map[string]*latch
-	runs    map[runKey]*runRecord
+	entries   int
+	leases    map[store.LeaseID]*lease
+	queues    map[store.Resource]*queue
+	latches   map[string]*latch
+	schedules map[string]*schedule
+	runs      map[runKey]*runRecord
 
 	leaseExpiries expiries
-	// recordExpiries are those of latches and runs.
+	// recordExpiries are those of latches, runs and schedules.
 	recordExpiries expiries
 	lastCleanup    time.Time
 
@@ -51,21 +52,23 @@ type Store struct {
 }
 
 var (
-	_ store.Store      = (*Store)(nil)
-	_ store.Notifier   = (*Store)(nil)
-	_ store.TurnWaiter = (*Store)(nil)
+	_ store.Store          = (*Store)(nil)
+	_ store.Notifier       = (*Store)(nil)
+	_ store.ScheduleKeeper = (*Store)(nil)
+	_ store.TurnWaiter     = (*Store)(nil)
 )
 
 // New returns an empty store. If an option is bad, every call to the store is refused with an
 // error that names it.
 func New(opts ...Option) *Store {
 	s := &Store{
-		settings: settings{maxEntries: 100_000, cleanupInterval: time.Minute, logger: slog.Default()},
-		leases:   map[store.LeaseID]*lease{},
-		queues:   map[store.Resource]*queue{},
-		latches:  map[string]*latch{},
-		runs:     map[runKey]*runRecord{},
-		watchers: map[topic]map[*watcher]struct{}{},
+		settings:  settings{maxEntries: 100_000, cleanupInterval: time.Minute, logger: slog.Default()},
+		leases:    map[store.LeaseID]*lease{},
+		queues:    map[store.Resource]*queue{},
+		latches:   map[string]*latch{},
+		schedules: map[string]*schedule{},
+		runs:      map[runKey]*runRecord{},
+		watchers:  map[topic]map[*watcher]struct{}{},
 	}
 	if err := s.settings.apply(opts); err != nil {
 		s.misconfigured = fmt.Errorf("memstore: %w: %w", store.ErrRefused, err)

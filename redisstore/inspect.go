@@ -32,7 +32,7 @@ var (
 // nothing, so it finds expired leases for itself, before any script has ended them.
 func (s *Store) Inspect(ctx context.Context, report func(store.Update)) error {
 	ctx, fail := context.WithCancelCause(ctx)
-	in := &inspection{store: s, picture: newPicture(), report: report, fail: fail}
+	in := &inspection{store: s, picture: newPicture(), schedules: map[string]knownSchedule{}, report: report, fail: fail}
 	in.lagging = time.AfterFunc(maxInspectionLag, func() { fail(errInspectionLags) })
 	defer in.lagging.Stop()
 	fail(in.run(ctx))
@@ -42,10 +42,11 @@ func (s *Store) Inspect(ctx context.Context, report func(store.Update)) error {
 // inspection is one call of Inspect.
 type inspection struct {
 	*picture
-	store   *Store
-	report  func(store.Update)
-	fail    func(error)
-	lagging *time.Timer
+	store     *Store
+	report    func(store.Update)
+	fail      func(error)
+	lagging   *time.Timer
+	schedules map[string]knownSchedule
 	// epoch changes when the server may have forgotten something.
 	epoch string
 }
@@ -82,6 +83,9 @@ func (in *inspection) run(ctx context.Context) error {
 	}
 	asOf := time.Now()
 	reset, err := in.store.readAll(ctx)
+	if err == nil {
+		err = in.readSchedules(ctx, &reset)
+	}
 	if err != nil {
 		return err
 	}
@@ -106,7 +110,10 @@ func (in *inspection) run(ctx context.Context) error {
 				if strings.HasPrefix(message.Payload, "+? ") {
 					return errForeignRecord
 				}
-				if channel := strings.TrimPrefix(message.Channel, in.store.channels); !strings.HasPrefix(channel, echoDir) {
+				channel := strings.TrimPrefix(message.Channel, in.store.channels)
+				if name, isSchedule := strings.CutPrefix(channel, scheduleDir); isSchedule {
+					in.send(in.scheduleUpdate(name, message.Payload))
+				} else if !strings.HasPrefix(channel, echoDir) {
 					in.send(in.updateFor(channel, message.Payload))
 				}
 				continue
@@ -114,6 +121,7 @@ func (in *inspection) run(ctx context.Context) error {
 			in.caughtUp = true
 			expired.AsOf = pinged
 			in.addOutdated(&expired, now)
+			in.dropExpiredSchedules(&expired, now)
 			in.send(in.withClaims(expired))
 			in.lagging.Reset(maxInspectionLag)
 			due = time.After(inspectInterval)

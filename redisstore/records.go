@@ -24,6 +24,8 @@ const (
 	lossesKey    = "losses"    // a sorted set of leases by time
 	evictionsKey = "evictions" // a sorted set of evictionRecords by time, and its channel
 	runDir       = "run:"      // <bytes of name>:<name>:<run>: the token under which the run succeeded
+	scheduleDir  = "schedule:" // <name>: a value of package stamped, and its channel
+	schedulesKey = "schedules" // a sorted set of names by expiry
 	straysKey    = "strays"    // no key, but the channel of strays that were removed
 	echoDir      = "echo:"     // <id>: no key, but the channel on which one subscriber hears its heartbeat
 

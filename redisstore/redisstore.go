@@ -54,6 +54,7 @@ var _ interface {
 	store.LeaseLimiter
 	store.Inspector
 	store.StrayRemover
+	store.ScheduleKeeper
 } = (*Store)(nil)
 
 // Option adjusts [New].

@@ -24,6 +24,7 @@ var (
 	stateScript     = script("core", "state")
 	heartbeatScript = script("core", "heartbeat")
 	latchScript     = script("core", "latch")
+	scheduleScript  = script("core", "schedule")
 	evictScript     = script("core", "evict")
 	strayScript     = script("core", "stray")
 	readScript      = script("read")

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/coco/coco/internal/retry"
+	"github.com/coco/coco/internal/stamped"
 	"github.com/coco/coco/sdk/store"
 )
 
@@ -63,6 +64,9 @@ func (s *Store) RemoveStray(ctx context.Context, key string) error {
 		readable = func(r reply) bool { _, ok := decodeLatchFields(name, r); return ok }
 	case strings.HasPrefix(within, runDir):
 		commands, readable = []command{{"DUMP", key}, {anyType, "GET", key}}, isRunRecord
+	case strings.HasPrefix(within, scheduleDir):
+		commands = []command{{"DUMP", key}, {anyType, "GET", key}}
+		readable = func(r reply) bool { _, _, err := stamped.DecodeSchedule("", key, r.text()); return err == nil }
 	default:
 		return store.ErrNoStray
 	}

@@ -51,6 +51,8 @@ type settings struct {
 	watchdog     bool
 	weight       int
 	note         string
+	attempts     int
+	catchUp      time.Duration
 
 	owner        string
 	maxKeyLength int
@@ -62,6 +64,7 @@ func defaults() *settings {
 	return &settings{
 		lease: 30 * time.Second, keep: 24 * time.Hour,
 		watchdog: true, watchdogInterval: 10 * time.Second,
+		attempts: 3, catchUp: Forever,
 		weight: 1, maxKeyLength: 256, logger: slog.Default(),
 	}
 }
@@ -155,6 +158,17 @@ func WithMaxHold(d time.Duration) Option {
 // WithKeep sets how long [Client.Once] remembers a run: 24 h by default.
 func WithKeep(d time.Duration) Option {
 	return Option{"WithKeep", onClient | onOnce, checkDuration(d, 1), func(s *settings) { s.keep = d }}
+}
+
+// WithAttempts sets how often a [Schedule] tries one tick, over all processes: 3 times by default.
+func WithAttempts(n int) Option {
+	return Option{"WithAttempts", onClient | onSchedule, checkCount(n, maxCount), func(s *settings) { s.attempts = n }}
+}
+
+// WithCatchUp sets how late a tick that a [Schedule] has missed may still start. With 0 none does. Only the
+// latest missed tick is ever run, so by default, as with [Forever], it may start until the next is due.
+func WithCatchUp(d time.Duration) Option {
+	return Option{"WithCatchUp", onClient | onSchedule, checkWait(d), func(s *settings) { s.catchUp = d }}
 }
 
 // WithNote shows operators a text beside the claim, such as a job or request id. A note never fails

@@ -31,7 +31,10 @@ const (
 
 // Shutdown fails waiters and new calls with [ErrClosed], except those made under a live hold,
 // and keeps renewing until every hold is released or ctx ends. Then it does what [Client.Close]
-// does. If ctx ended first, the error matches ctx's. A leader in [Election.Run] is told to stop at once.
+// does. If ctx ended first, the error matches ctx's.
+//
+// It first ends every Run, such as [Election.Run] and [Schedule.Run], whose work is told to stop at once.
+// A term of [Election.Lead] is work like any other, and is waited for.
 func (c *Client) Shutdown(ctx context.Context) error {
 	if c.isZero() {
 		return &opError{"shut down", label("client"), errNilClient}

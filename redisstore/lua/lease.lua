@@ -28,11 +28,8 @@ end
 
 if action == 'record run' then
   local claim, token, run, keep = ARGV[3], ARGV[4], root .. ARGV[5], ARGV[6]
-  if not checkLease(lease) then return noLease() end
-  local record = redis.call('HGET', root .. 'claims:' .. lease, claim)
-  if not (record and string.match(record, '^%d+') == token and redis.call('LPOS', queueOf(record), record)) then
-    return redis.error_reply('COCO_NO_CLAIM the claim is gone')
-  end
+  problem = refuseUnlessQueued(lease, claim, token)
+  if problem then return problem end
   redis.call('SET', run, token, 'PX', keep)
   return 0
 end

@@ -48,6 +48,8 @@ type Update struct {
 	Leases Delta[LeaseID, LeaseInfo]
 	// Latches are keyed by name.
 	Latches Delta[string, Latch]
+	// Schedules are keyed by name. One whose record cannot be read is among the Strays.
+	Schedules Delta[string, Schedule]
 	// Losses and Evictions are remembered for about a day.
 	Losses    Delta[LeaseID, Loss]
 	Evictions Delta[ClaimRef, EvictionInfo]

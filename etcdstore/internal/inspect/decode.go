@@ -8,6 +8,7 @@ import (
 	"go.etcd.io/etcd/api/v3/mvccpb"
 
 	"github.com/coco/coco/etcdstore/internal/schema"
+	"github.com/coco/coco/internal/stamped"
 	"github.com/coco/coco/sdk/store"
 )
 
@@ -59,6 +60,13 @@ func (d *recordDecoder) put(u *store.Update, kv *mvccpb.KeyValue) {
 			u.Latches.Put = append(u.Latches.Put, latch)
 		} else {
 			u.Latches.Gone = append(u.Latches.Gone, a.Resource.Name)
+		}
+	case schema.ScheduleDir:
+		var schedule store.Schedule
+		if schedule, _, err = stamped.DecodeSchedule(a.Resource.Name, key, string(kv.Value)); err == nil {
+			u.Schedules.Put = append(u.Schedules.Put, schedule)
+		} else {
+			u.Schedules.Gone = append(u.Schedules.Gone, a.Resource.Name)
 		}
 	case schema.EvictionDir:
 		var info store.EvictionInfo
@@ -116,6 +124,8 @@ func (d *recordDecoder) remove(u *store.Update, key string) {
 		delete(d.clients, a.Claim.Lease)
 	case schema.LatchDir:
 		u.Latches.Gone = append(u.Latches.Gone, a.Resource.Name)
+	case schema.ScheduleDir:
+		u.Schedules.Gone = append(u.Schedules.Gone, a.Resource.Name)
 	case schema.EvictionDir:
 		u.Evictions.Gone = append(u.Evictions.Gone, a.Claim)
 	}

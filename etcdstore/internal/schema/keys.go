@@ -27,6 +27,9 @@ const (
 	PartDir     = "part/"     // <latch id>/<part>: empty, on the latch's lease
 	FailedDir   = "failed/"   // <latch id>: empty, on the latch's lease, for transactions to compare
 	RunDir      = "run/"      // <name>/<run>: a RunRecord, on a lease that it may share with other runs
+
+	// ScheduleDir lies among the parts for the same reason as [Layout.Sweep].
+	ScheduleDir = PartDir + "0/schedule/" // <name>: a value of package stamped, on no lease
 )
 
 // Layout is a store's root, which is its prefix followed by RootMark. Its methods spell out keys. Text from users
@@ -88,6 +91,9 @@ func (l Layout) Failed(id store.LatchID) string { return string(l) + FailedDir +
 // every release ignores parts, whereas an older one would report a new folder as strays.
 func (l Layout) Sweep() string { return l.Part(0, "sweep") }
 
+// Schedule is the key of a schedule's record.
+func (l Layout) Schedule(name string) string { return string(l) + ScheduleDir + url.PathEscape(name) }
+
 // Run is the key of a RunRecord.
 func (l Layout) Run(name, run string) string {
 	return string(l) + RunDir + url.PathEscape(name) + "/" + url.PathEscape(run)
@@ -124,6 +130,12 @@ func (l Layout) AddressOf(key string) Address {
 		return Address{Folder: QueueDir, Resource: r}
 	}
 	rest := strings.TrimPrefix(key, string(l))
+	if segment, ok := strings.CutPrefix(rest, ScheduleDir); ok {
+		if name, canonical := Unescape(segment); canonical {
+			return Address{Folder: ScheduleDir, Resource: store.Resource{Kind: store.KindSchedule, Name: name}}
+		}
+		return Address{}
+	}
 	a := Address{Folder: rest[:strings.IndexByte(rest, '/')+1]}
 	rest = rest[len(a.Folder):]
 

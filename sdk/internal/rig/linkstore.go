@@ -11,7 +11,7 @@ import (
 )
 
 // Store is the near end of the link. It notifies and waits for turns if the store behind it does.
-// It has no Unwrap, which would let calls bypass the link.
+// Its Unwrap never leads to that store, which would let calls bypass the link.
 func (l *Link) Store() store.Store {
 	plain := linkedStore{l}
 	notifier, ok := store.As[store.Notifier](l.inner)

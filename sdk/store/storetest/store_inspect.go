@@ -39,6 +39,10 @@ func (p *picture) apply(u store.Update) {
 	note(p, "lease ", u.Leases, func(l store.LeaseInfo) (store.LeaseID, string) { return l.ID, fmt.Sprint(l.ID, l.Owner) })
 	note(p, "loss ", u.Losses, func(l store.Loss) (store.LeaseID, string) { return l.ID, fmt.Sprint(l.ID, l.Owner) })
 	note(p, "latch ", u.Latches, func(l store.Latch) (string, string) { return l.Name, fmt.Sprint(l.ID, l.Remaining, l.Failed) })
+	note(p, "schedule ", u.Schedules, func(s store.Schedule) (string, string) {
+		return s.Name, fmt.Sprintf("%s %d %d", s.Name, s.Version, s.After.Unix())
+	})
+	note(p, "stray ", u.Strays, func(s store.Stray) (string, string) { return s.Key, s.Key })
 	note(p, "eviction ", u.Evictions, func(e store.EvictionInfo) (store.ClaimRef, string) { return e.Claim, fmt.Sprint(e.Claim, e.Token) })
 }
 

@@ -129,6 +129,7 @@ func allCases() []testCase {
 		group("Store/Latch", storeLatchCases),
 		group("Store/Run", runCases),
 		group("Store/Shortcuts", shortcutCases),
+		group("Store/Schedule", storeScheduleCases),
 		group("Store/Watch", watchCases),
 		group("Store/Reap", reapCases),
 		group("Store/Inspect", inspectCases),
@@ -145,6 +146,7 @@ func allCases() []testCase {
 		group("SDK/MultiLock", multiLockCases),
 		group("SDK/Election", electionCases),
 		group("SDK/Once", onceCases),
+		group("SDK/Schedule", scheduleCases),
 	)
 }
 
