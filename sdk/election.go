@@ -39,7 +39,7 @@ func (c *Client) Election(name string, opts ...Option) *Election {
 // [ErrLost]. [Client.Shutdown] lets fn finish, as it does any work under a hold, so a service that
 // should always have a leader uses [Election.Run], which Shutdown ends.
 func (e *Election) Lead(ctx context.Context, value string, fn func(context.Context) error) error {
-	h := e.candidate(value)
+	h := orZero(e).handle.announcing(value)
 	_, err := h.do(ctx, h.wait(), fn)
 	return err
 }
@@ -51,7 +51,7 @@ func (e *Election) Lead(ctx context.Context, value string, fn func(context.Conte
 // When a term is lost, fn returns or the store is unavailable, Run logs any error and stands again
 // after a pause of at most 5 s. It returns an error only for a bad name, option or argument.
 func (e *Election) Run(ctx context.Context, value string, fn func(context.Context) error) error {
-	h := e.candidate(value)
+	h := orZero(e).handle.announcing(value)
 	err := h.check(ctx)
 	if fn == nil {
 		err = cmp.Or(err, errNilFunction)
@@ -77,12 +77,12 @@ func (e *Election) Run(ctx context.Context, value string, fn func(context.Contex
 	return nil
 }
 
-// candidate returns the handle of a candidate that announces value.
-func (e *Election) candidate(value string) handle {
-	h := orZero(e).handle
-	h.value = value
-	h.invalid = cmp.Or(h.invalid, argument("value", checkText(value, maxTextLength)))
-	return h
+// announcing returns a copy of h whose claims have this value.
+func (h *handle) announcing(value string) handle {
+	with := *h
+	with.value = value
+	with.invalid = cmp.Or(h.invalid, argument("value", checkText(value, maxTextLength)))
+	return with
 }
 
 // HoldFrom returns the term that ctx carries, for its token and its fence.
@@ -91,14 +91,7 @@ func (e *Election) HoldFrom(ctx context.Context) (*Hold, bool) { return orZero(e
 // Leader returns the present leader, or false if there is none.
 func (e *Election) Leader(ctx context.Context) (Leader, bool, error) {
 	h := &orZero(e).handle
-	var q store.Queue
-	err := h.check(ctx)
-	if err == nil {
-		err = h.client.ask(ctx, "read", func(ctx context.Context) (err error) {
-			q, err = h.client.store.Queue(ctx, h.resource)
-			return err
-		})
-	}
+	q, err := h.readQueue(ctx)
 	if err != nil {
 		return Leader{}, false, h.fail("read the leader of", err)
 	}
@@ -107,6 +100,18 @@ func (e *Election) Leader(ctx context.Context) (Leader, bool, error) {
 	}
 	leader := leaderOf(&q.Claims[0])
 	return leader, leader != Leader{}, nil
+}
+
+// readQueue reads h's queue as the store has it.
+func (h *handle) readQueue(ctx context.Context) (q store.Queue, err error) {
+	if err := h.check(ctx); err != nil {
+		return q, err
+	}
+	err = h.client.ask(ctx, "read", func(ctx context.Context) (err error) {
+		q, err = h.client.store.Queue(ctx, h.resource)
+		return err
+	})
+	return q, err
 }
 
 func leaderOf(first *store.Claim) Leader {

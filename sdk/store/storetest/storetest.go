@@ -145,6 +145,8 @@ func allCases() []testCase {
 		group("SDK/Latch", latchCases),
 		group("SDK/MultiLock", multiLockCases),
 		group("SDK/Election", electionCases),
+		group("SDK/Group", groupCases),
+		group("SDK/Partitions", partitionCases),
 		group("SDK/Once", onceCases),
 		group("SDK/Schedule", scheduleCases),
 	)
