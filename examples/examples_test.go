@@ -33,6 +33,13 @@ var examples = map[string]struct {
 		"pod-2 leads, and pod-4 finds the leader at pod-2:8080",
 		"pod-3 leads, and pod-4 finds the leader at pod-3:8080",
 	}},
+	"group": {prints: []string{
+		"pod-3 sees []", "pod-3 sees [pod-1:8080]", "pod-3 sees [pod-1:8080 pod-2:8080]", "pod-3 sees [pod-1:8080]",
+	}},
+	"partitions": {prints: []string{
+		"the shares are [4 4 4] and pod-1 shuts down", "the shares are [0 6 6] and pod-2 shuts down",
+		"the shares are [0 0 12] and pod-3 shuts down",
+	}},
 	"once": {prints: []string{
 		"the report for 2027-01-01 fails", "the report for 2027-01-01 is written", "the report for 2027-01-02 is written",
 	}},

@@ -28,7 +28,7 @@ func TestEverySuiteRuns(t *testing.T) {
 		}
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			if strings.HasPrefix(name, "redis") || slices.Contains([]string{"floors", "names", "bursts", "leaks"}, name) {
+			if strings.HasPrefix(name, "redis") || slices.Contains([]string{"floors", "fleet", "names", "bursts", "leaks"}, name) {
 				testenv.Program(t, "redis-server", "redis-server")
 			}
 			checkSuite(t, name)

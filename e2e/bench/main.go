@@ -77,6 +77,7 @@ var suites = map[string]func(context.Context, plan) error{
 	"primitives":      timePrimitives,
 	"run":             timeRun,
 	"growth":          timeGrowth,
+	"fleet":           timeFleet,
 	"names":           timeManyNames,
 	"bursts":          timeBursts,
 	"role":            timeRole,

@@ -213,3 +213,26 @@ func TestNewRefuses(t *testing.T) {
 		t.Errorf("a second time: %v", err)
 	}
 }
+
+func TestMembersAndOwnedPartitionsShowWithNoSeriesForEach(t *testing.T) {
+	observed(t, func(b *bench) {
+		work := func(ctx context.Context, _ int) error {
+			<-ctx.Done()
+			return nil
+		}
+		go func() {
+			_ = b.Group("api").Join(b.Context(), "", func(ctx context.Context) error { return work(ctx, 0) })
+		}()
+		go func() { _ = b.Partitions("orders", 2).Run(b.Context(), work) }()
+		time.Sleep(time.Second)
+		few := len(b.series())
+		go func() { _ = b.Partitions("orders-eu", 100).Run(b.Context(), work) }()
+		time.Sleep(time.Second)
+		b.shows(map[string]float64{"holders orders partition": 102, "holders orders partition-set": 2, "holders other group": 1})
+		if many := len(b.series()); many != few {
+			b.Errorf("the series went from %d to %d", few, many)
+		}
+		b.ok(b.Shutdown(b.Context()))
+		b.shows(map[string]float64{"holders orders partition": 0, "holders orders partition-set": 0, "holders other group": 0})
+	}, prommetrics.WithGroup("orders", "orders"))
+}

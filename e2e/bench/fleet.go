@@ -1,0 +1,131 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/coco/coco/sdk"
+)
+
+// fleetRoundTrip lies between each member and the server.
+const fleetRoundTrip = 5 * time.Millisecond
+
+// timeFleet measures how a set of partitions follows its members.
+func timeFleet(ctx context.Context, p plan) error {
+	var rows []scenario
+	for _, size := range []struct{ partitions, members int }{{1024, 50}, {10_000, 200}} {
+		members := p.sized(size.members)
+		partitions := max(p.sized(size.partitions), 4*members)
+		for _, on := range []scenario{{name: "etcd", start: (*scene).onEtcd}, {name: "Redis", start: (*scene).onRedis}} {
+			add := func(name string, story func(*fleet, context.Context) (string, error)) {
+				name = fmt.Sprintf("%s, %d partitions, %d members: %s", on.name, partitions, members, name)
+				rows = append(rows, scenario{name, on.start, func(ctx context.Context, s *scene) (string, error) {
+					f, err := startFleet(ctx, s, partitions, members)
+					if err != nil {
+						return "", err
+					}
+					return story(f, ctx)
+				}})
+			}
+			add("start, rest, join and exit", (*fleet).live)
+			add("death", (*fleet).die)
+			add("rolling restart", (*fleet).restart)
+		}
+	}
+	return p.play(ctx, rows...)
+}
+
+func (f *fleet) live(ctx context.Context) (string, error) {
+	rest, err := f.rest(ctx)
+	if err != nil {
+		return "", err
+	}
+	found := fmt.Sprintf("all at once: settled in %s s, with %d starts; at rest: %s", figure(f.start.took.Seconds()), f.start.moves, rest)
+	least := len(f.partitions) / (len(f.members) + 1)
+	joined, err := f.join(ctx, f.link)
+	if err != nil {
+		return found, err
+	}
+	found += fmt.Sprintf("; a join: %s (the least is %d)", joined, least)
+	for _, exit := range []struct {
+		who  string
+		rank int
+	}{{"one", len(f.members) / 2}, {"the oldest", 0}} {
+		least := f.shareOf(f.members[exit.rank])
+		left, err := f.exit(ctx, exit.rank)
+		if err != nil {
+			return found, err
+		}
+		found += fmt.Sprintf("; an exit of %s: %s (the least is %d)", exit.who, left, least)
+	}
+	return found, nil
+}
+
+// rest measures for a renewal interval, once the watches of the start have closed.
+func (f *fleet) rest(ctx context.Context) (string, error) {
+	if err := pause(ctx, f.timed(5*time.Second)); err != nil {
+		return "", err
+	}
+	var requests, bytes float64
+	length := f.timed(defaultLease / 3)
+	for _, sign := range []float64{-1, 1} {
+		r, err := f.requests(ctx)
+		if err != nil {
+			return "", err
+		}
+		b, err := f.link.traffic()
+		if err == nil && sign < 0 {
+			err = pause(ctx, length)
+		}
+		if err != nil {
+			return "", err
+		}
+		requests, bytes = requests+sign*r, bytes+sign*b
+	}
+	unit, each := "commands", length.Seconds()*float64(len(f.members))
+	if f.etcd != nil {
+		unit = "proposals"
+	}
+	return fmt.Sprintf("%s %s and %s bytes a second for each member", figure(requests/each), unit, figure(bytes/each)), nil
+}
+
+// die cuts a member off whose lease is new, which is the worst case.
+func (f *fleet) die(ctx context.Context) (string, error) {
+	link, err := startRelay(f.address(), fleetRoundTrip, &f.done)
+	if err != nil {
+		return "", err
+	}
+	lease := max(f.timed(10*time.Second), 3*time.Second)
+	if _, err := f.join(ctx, link, sdk.WithLease(lease)); err != nil {
+		return "", err
+	}
+	last := len(f.members) - 1
+	least := f.shareOf(f.members[last])
+	died, err := f.settle(ctx, func() {
+		// The thaw lets the client close without waiting for its time-outs.
+		f.done.add(link.Freeze())
+		f.members = slices.Delete(f.members, last, last+1)
+	})
+	return fmt.Sprintf("with a lease of %v: %d moves (the least is %d), settled in %s s", lease, died.moves, least, figure(died.took.Seconds())), err
+}
+
+// restart replaces the members one by one, oldest first, and lets the set settle after each exit and each join.
+func (f *fleet) restart(ctx context.Context) (string, error) {
+	var total rebalance
+	var least int
+	for range len(f.members) {
+		least += f.shareOf(f.members[0]) + len(f.partitions)/len(f.members)
+		left, err := f.exit(ctx, 0)
+		if err != nil {
+			return "", err
+		}
+		joined, err := f.join(ctx, f.link)
+		if err != nil {
+			return "", err
+		}
+		total = rebalance{total.moves + left.moves + joined.moves, total.took + left.took + joined.took, max(total.gap, left.gap, joined.gap)}
+	}
+	return fmt.Sprintf("%s (the least is %d)", total, least), nil
+}
