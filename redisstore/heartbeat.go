@@ -15,6 +15,8 @@ const (
 	idleHeartbeatInterval = 10 * time.Second
 	// shortestHeartbeatInterval leaves the server to others between the steps of ending a large lease.
 	shortestHeartbeatInterval = 10 * time.Millisecond
+	// seldomCheckInterval is how often a watch of a fleet's members reads its state.
+	seldomCheckInterval = time.Minute
 	// answerTimeout bounds each call that is made for a watch, whose caller sets no deadline.
 	answerTimeout = 5 * time.Second
 )
@@ -103,15 +105,21 @@ func (c *connection) heartbeat(ctx context.Context) (heartbeatAnswer, error) {
 
 	h.mu.Lock()
 	defer h.mu.Unlock()
+	var checkable []*listener
 	for i, l := range listeners {
 		d := depends[i]
 		if !d.until.IsZero() && now.After(d.until) || slices.ContainsFunc(d.leases, func(lease store.LeaseID) bool { return ended[lease] }) {
 			l.requestReadLocked()
 		}
+		if l.background {
+			continue
+		}
+		if signal(c.waiting); !d.seldom || time.Since(l.checkedAt) >= seldomCheckInterval {
+			checkable = append(checkable, l)
+		}
 	}
-	if listeners = slices.DeleteFunc(listeners, func(l *listener) bool { return l.background }); len(listeners) > 0 {
-		signal(c.waiting)
-		spotCheckLocked(listeners)
+	if len(checkable) > 0 {
+		spotCheckLocked(checkable)
 	}
 	return heartbeatAnswer{epoch: answer.at(0).number(), untilExpiry: time.Duration(answer.at(2).number()) * time.Millisecond}, nil
 }

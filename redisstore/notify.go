@@ -30,6 +30,8 @@ type dependencies struct {
 	leases []store.LeaseID
 	// until, unless it is zero, is when the state expires by the server's clock.
 	until time.Time
+	// seldom leaves the watch to a spot check once in seldomCheckInterval.
+	seldom bool
 }
 
 // ChecksItsWatches implements [store.SelfChecker].
@@ -159,6 +161,11 @@ func (f *queueFollower) apply(change *store.Change, before string) (isNew, fits 
 }
 
 func (f *queueFollower) dependencies() (d dependencies) {
+	// Each member of a fleet watches all the others for as long as it lives, so checking them with every
+	// heartbeat would cost the square of their number. A lease that expires is announced in any case.
+	if f.resource.Kind == store.KindGroup || f.resource.Kind == store.KindPartitionSet {
+		return dependencies{seldom: true}
+	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for _, place := range f.places {
