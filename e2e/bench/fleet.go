@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -15,7 +16,11 @@ const fleetRoundTrip = 5 * time.Millisecond
 // timeFleet measures how a set of partitions follows its members.
 func timeFleet(ctx context.Context, p plan) error {
 	var rows []scenario
-	for _, size := range []struct{ partitions, members int }{{1024, 50}, {10_000, 200}} {
+	sizes := []struct{ partitions, members int }{{1024, 50}, {10_000, 200}}
+	if p.shrink > 1 {
+		sizes = sizes[:1]
+	}
+	for _, size := range sizes {
 		members := p.sized(size.members)
 		partitions := max(p.sized(size.partitions), 4*members)
 		for _, on := range []scenario{{name: "etcd", start: (*scene).onEtcd}, {name: "Redis", start: (*scene).onRedis}} {
@@ -68,27 +73,27 @@ func (f *fleet) rest(ctx context.Context) (string, error) {
 	if err := pause(ctx, f.timed(5*time.Second)); err != nil {
 		return "", err
 	}
-	var requests, bytes float64
 	length := f.timed(defaultLease / 3)
-	for _, sign := range []float64{-1, 1} {
-		r, err := f.requests(ctx)
-		if err != nil {
-			return "", err
-		}
-		b, err := f.link.traffic()
-		if err == nil && sign < 0 {
-			err = pause(ctx, length)
-		}
-		if err != nil {
-			return "", err
-		}
-		requests, bytes = requests+sign*r, bytes+sign*b
+	before, err := f.counters(ctx)
+	if err = cmp.Or(err, pause(ctx, length)); err != nil {
+		return "", err
 	}
-	unit, each := "commands", length.Seconds()*float64(len(f.members))
+	after, err := f.counters(ctx)
+	rate := func(i int) string { return figure((after[i] - before[i]) / length.Seconds() / float64(len(f.members))) }
+	format := "%s scripts, %s commands and %s bytes a second for each member"
 	if f.etcd != nil {
-		unit = "proposals"
+		format = "%s proposals, %s requests and %s bytes a second for each member"
 	}
-	return fmt.Sprintf("%s %s and %s bytes a second for each member", figure(requests/each), unit, figure(bytes/each)), nil
+	return fmt.Sprintf(format, rate(0), rate(1), rate(2)), err
+}
+
+// counters returns the server's writes and requests so far, and the bytes on the members' link.
+func (f *fleet) counters(ctx context.Context) (counts [3]float64, _ error) {
+	var errs [3]error
+	counts[0], errs[0] = f.writes(ctx)
+	counts[1], errs[1] = f.requests(ctx)
+	counts[2], errs[2] = f.link.traffic()
+	return counts, cmp.Or(errs[:]...)
 }
 
 // die cuts a member off whose lease is new, which is the worst case.
