@@ -164,6 +164,14 @@ func (c *Client) openRedis(ctx context.Context, r *Redis) (store.Store, error) {
 	return redisstore.New(client, opts...)
 }
 
+// Etcd returns the connection that [Open] made to etcd, for the program's own keys and for transactions under
+// [etcdstore.Fence]. It is nil with any other store, or one from [WithStore]. Close and Shutdown close it.
+func (c *Client) Etcd() *clientv3.Client {
+	_, connection := c.parts()
+	etcd, _ := connection.(*clientv3.Client)
+	return etcd
+}
+
 // Close is [sdk.Client.Close], and then closes the connection.
 func (c *Client) Close() error {
 	client, connection := c.parts()

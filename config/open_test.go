@@ -8,9 +8,11 @@ import (
 	"testing/synctest"
 	"time"
 
+	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/goleak"
 
 	"github.com/coco/coco/config"
+	"github.com/coco/coco/etcdstore"
 	"github.com/coco/coco/etcdstore/etcdtest"
 	"github.com/coco/coco/internal/testenv"
 	_ "github.com/coco/coco/internal/testenv/onethread"
@@ -99,6 +101,29 @@ func TestKeysReachTheClientAndTheStore(t *testing.T) {
 		_, err = client.Lock("two").Acquire(t.Context())
 		fails(t, err, sdk.ErrUnavailable)
 	})
+}
+
+func TestTheEtcdClientServesAFence(t *testing.T) {
+	coco, err := open(t, []string{"enabled: true", "etcd.endpoints: " + etcdtest.Start(t).Client.Endpoints()[0], "etcd.dial-timeout: 1m"})
+	testenv.Check(t, err)
+	defer coco.Close()
+	hold, err := coco.Lock("job").Acquire(t.Context())
+	testenv.Check(t, err)
+	fence, err := etcdstore.Fence(hold)
+	testenv.Check(t, err)
+	for _, want := range []bool{true, false} {
+		if resp, err := coco.Etcd().Txn(t.Context()).If(fence).Then(clientv3.OpPut("key", "value")).Commit(); err != nil || resp.Succeeded != want {
+			t.Errorf("the fence gave %v, %v; want %v", resp, err, want)
+		}
+		_ = hold.Release() // The second one is an error.
+	}
+
+	inMemory, err := open(t, []string{"enabled: true", "store-type: in-memory"})
+	testenv.Check(t, err)
+	defer inMemory.Close()
+	if inMemory.Etcd() != nil || (*config.Client)(nil).Etcd() != nil {
+		t.Error("a client that is not on etcd has an etcd client")
+	}
 }
 
 func TestAGivenStoreWins(t *testing.T) {
