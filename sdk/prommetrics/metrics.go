@@ -16,6 +16,9 @@ type metrics struct {
 	holders, waiters                            *prometheus.GaugeVec
 	waitTime, holdTime                          *prometheus.HistogramVec
 	renewalTime                                 prometheus.Histogram
+
+	scheduledRuns *prometheus.CounterVec
+	runTime       *prometheus.HistogramVec
 }
 
 func newMetrics() *metrics {
@@ -46,6 +49,9 @@ func newMetrics() *metrics {
 		holdTime: prometheus.NewHistogramVec(
 			seconds("hold_seconds", "Time from the grant to the release or loss."), []string{"kind", "group"}),
 		renewalTime: prometheus.NewHistogram(seconds("renewal_seconds", "Time that an attempt to renew a lease took.")),
+
+		scheduledRuns: counter("schedule_runs_total", "Attempts at a schedule's ticks that have ended, and ticks that were missed.", "group", "outcome"),
+		runTime:       prometheus.NewHistogramVec(seconds("schedule_run_seconds", "Time that an attempt at a tick took."), []string{"group"}),
 	}
 }
 
@@ -66,6 +72,9 @@ func (m *metrics) startAtZero(group string) {
 			m.losses.WithLabelValues(string(kind), group, string(reason))
 		}
 	}
+	for _, result := range runOutcomes {
+		m.scheduledRuns.WithLabelValues(group, string(result))
+	}
 	m.renewals.WithLabelValues(string(outcome.OK))
 	m.renewals.WithLabelValues(string(outcome.Failed))
 }
@@ -73,6 +82,7 @@ func (m *metrics) startAtZero(group string) {
 func (m *metrics) all() []prometheus.Collector {
 	return []prometheus.Collector{
 		m.acquisitions, m.losses, m.renewals, m.storeErrors, m.holders, m.waiters, m.waitTime, m.holdTime, m.renewalTime,
+		m.scheduledRuns, m.runTime,
 	}
 }
 
