@@ -99,6 +99,14 @@ func (l Layout) Run(name, run string) string {
 	return string(l) + RunDir + url.PathEscape(name) + "/" + url.PathEscape(run)
 }
 
+// RunOf undoes [Layout.Run].
+func (l Layout) RunOf(key string) (name, run string, ok bool) {
+	nameText, runText, _ := strings.Cut(strings.TrimPrefix(key, string(l)+RunDir), "/")
+	name, _ = Unescape(nameText)
+	run, _ = Unescape(runText)
+	return name, run, l.Run(name, run) == key
+}
+
 // ResourceOf returns the resource in whose queue key lies, whether or not the key is a claim.
 func (l Layout) ResourceOf(key string) (store.Resource, bool) {
 	rest, inQueues := strings.CutPrefix(key, string(l)+QueueDir)

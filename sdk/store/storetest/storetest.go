@@ -129,6 +129,7 @@ func allCases() []testCase {
 		group("Store/Latch", storeLatchCases),
 		group("Store/Run", runCases),
 		group("Store/Shortcuts", shortcutCases),
+		group("Store/ListRuns", listRunsCases),
 		group("Store/Schedule", storeScheduleCases),
 		group("Store/Watch", watchCases),
 		group("Store/Reap", reapCases),
