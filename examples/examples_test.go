@@ -43,9 +43,12 @@ var examples = map[string]struct {
 	"once": {prints: []string{
 		"the report for 2027-01-01 fails", "the report for 2027-01-01 is written", "the report for 2027-01-02 is written",
 	}},
+	"schedule": {prints: []string{
+		"the report for a new tick fails", "the report for the same tick is written", "the report for a new tick is written",
+	}},
 	"orders": {prints: []string{
 		"30 items were added at once, and got 30 different totals",
-		"every pod fired the nightly job: ran: false, ran: false, ran: true",
+		"of 3 pods, 1 runs the nightly job and 1 leads",
 		"/metrics shows two exports, and a third gets 429 Too Many Requests",
 		"after SIGTERM the exports finished, and every pod exited cleanly",
 	}},

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/url"
 	"os"
 	"os/exec"
 	"slices"
@@ -25,7 +24,7 @@ type pod struct {
 
 func startPod(ctx context.Context, endpoint string) (pod, error) {
 	self, errSelf := os.Executable()
-	p := pod{Cmd: exec.CommandContext(ctx, self, "-endpoints", endpoint)}
+	p := pod{Cmd: exec.CommandContext(ctx, self, "-endpoints", endpoint, "-night", "100ms")}
 	p.Stderr = os.Stderr
 	out, errOut := p.StdoutPipe()
 	if err := errors.Join(errSelf, errOut, p.Start()); err != nil {
@@ -72,26 +71,40 @@ func postAll(ctx context.Context, pods []pod, n int, path string) ([]string, err
 	return answers, err
 }
 
+// awaitMetric waits until some pods show a metric, and returns how many do.
+func awaitMetric(ctx context.Context, pods []pod, metric string) (showing int, _ error) {
+	for ; showing == 0; time.Sleep(10 * time.Millisecond) {
+		for _, p := range pods {
+			if metrics, err := call(ctx, http.MethodGet, p.address, "/metrics", nil); err != nil {
+				return 0, err
+			} else if strings.Contains(metrics, metric) {
+				showing++
+			}
+		}
+	}
+	return showing, nil
+}
+
 func tour(ctx context.Context, endpoint string) (err error) {
 	ctx, killPods := context.WithTimeout(ctx, 2*time.Minute)
 	defer killPods()
-	pods, peers := make([]pod, 3), url.Values{}
+	pods := make([]pod, 3)
 	for i := range pods {
 		if pods[i], err = startPod(ctx, endpoint); err != nil {
 			return err
 		}
-		peers.Add("peer", pods[i].address)
 	}
 	totals, err := postAll(ctx, pods, 30, "/orders/7/items")
 	if err != nil {
 		return err
 	}
 	fmt.Println("30 items were added at once, and got", len(slices.Compact(totals)), "different totals")
-	outcomes, err := postAll(ctx, pods, len(pods), "/nightly/2027-01-01?"+peers.Encode())
-	if err != nil {
+	reporters, errNightly := awaitMetric(ctx, pods, `coco_schedule_run_seconds_count`)
+	leaders, errFeed := awaitMetric(ctx, pods, `coco_holders{group="other",kind="election"} 1`)
+	if err := errors.Join(errNightly, errFeed); err != nil {
 		return err
 	}
-	fmt.Println("every pod fired the nightly job:", strings.Join(outcomes, ", "))
+	fmt.Println("of 3 pods,", reporters, "runs the nightly job and", leaders, "leads")
 	return tourExports(ctx, pods)
 }
 
@@ -105,11 +118,8 @@ func tourExports(ctx context.Context, pods []pod) error {
 			_, err := post(ctx, p.address, "/exports", body)
 			return err
 		})
-		for metrics := ""; !strings.Contains(metrics, `coco_holders{group="other",kind="semaphore"} 1`); time.Sleep(10 * time.Millisecond) {
-			var err error
-			if metrics, err = call(ctx, http.MethodGet, p.address, "/metrics", nil); err != nil {
-				return err
-			}
+		if _, err := awaitMetric(ctx, []pod{p}, `coco_holders{group="other",kind="semaphore"} 1`); err != nil {
+			return err
 		}
 	}
 	_, refusal := post(ctx, pods[2].address, "/exports", nil)

@@ -1,0 +1,30 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+)
+
+// nightly runs on one pod each night. If it fails or its pod dies, another tries again.
+func (s *service) nightly(ctx context.Context, due time.Time) error {
+	orders, err := s.etcd.Get(ctx, "/orders/", clientv3.WithPrefix(), clientv3.WithCountOnly())
+	if err != nil {
+		return err
+	}
+	return s.putFenced(ctx, "/reports/"+due.UTC().Format(time.DateOnly), fmt.Sprint(orders.Count, " orders"))
+}
+
+// feed runs on the leader, and keeps a dashboard's key pointing at the order that changed last.
+func (s *service) feed(ctx context.Context) error {
+	for changes := range s.etcd.Watch(ctx, "/orders/", clientv3.WithPrefix()) {
+		if n := len(changes.Events); n > 0 {
+			if err := s.putFenced(ctx, "/latest-order", string(changes.Events[n-1].Kv.Key)); err != nil {
+				return err
+			}
+		}
+	}
+	return ctx.Err()
+}
