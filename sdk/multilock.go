@@ -51,55 +51,10 @@ func (c *Client) MultiLock(names []string, opts ...Option) *Lock {
 	return l
 }
 
-// gathering takes a multi-lock's names, one after the other.
-type gathering struct {
-	// one is the handle of the name whose turn it is.
-	one    handle
-	caller goroutineID
-	// carried are the names that the caller's context has holds on. The caller may be about to re-enter those.
-	carried map[string]bool
-	// ahead are the holds on the next names, which were taken together with an earlier one. Tried says that the
-	// name after those was not free.
-	ahead []*Hold
-	tried bool
-}
-
-// next takes the first of the names.
-func (g *gathering) next(ctx context.Context, names nameList, wait time.Duration) (*Hold, error) {
-	began := time.Now()
-	if len(g.ahead) == 0 && !g.tried {
-		if i := slices.IndexFunc(names, func(name string) bool { return g.carried[name] }); i >= 0 {
-			names = names[:i]
-		}
-		if len(names) > 1 {
-			var err error
-			if g.ahead, g.tried, err = g.one.takeFree(ctx, names, wait, g.caller); err != nil {
-				return nil, err
-			}
-		}
-	}
-	if len(g.ahead) == 0 {
-		g.tried = false
-		return g.one.enter(ctx, waitLeft(wait, began), g.caller)
-	}
-	part := g.ahead[0]
-	g.ahead = g.ahead[1:]
-	part.client.mu.Lock()
-	defer part.client.mu.Unlock()
-	part.base = ctx
-	return part, nil
-}
-
 func (h *handle) acquireEach(ctx context.Context, wait time.Duration, caller goroutineID) (*Hold, error) {
 	began := time.Now()
 	all := &Hold{client: h.client, parts: make([]*Hold, 0, len(h.names))}
-	g := gathering{one: *h, caller: caller, carried: map[string]bool{}}
-	g.one.names = nil
-	for b := bindingOf(ctx); b != nil; b = b.outer {
-		if cl := b.hold.claim; cl != nil && b.hold.client == h.client {
-			g.carried[cl.Resource.Name] = true
-		}
-	}
+	g := h.newGathering(ctx, caller)
 	for i, name := range h.names {
 		g.one.resource.Name = name
 		part, err := g.one.observed(ctx, func() (*Hold, error) { return g.next(ctx, h.names[i:], waitLeft(wait, began)) })

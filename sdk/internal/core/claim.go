@@ -24,6 +24,9 @@ const (
 type Options struct {
 	// NoWait makes the claim leave as soon as it is known to be behind others.
 	NoWait bool
+	// Follows says that the store writes the claim only if it has written one in another queue. So the claim may
+	// never arrive though its own queue is empty, and it turns no attempt away until it is placed.
+	Follows bool
 	// HandOff lets this client's next waiter in as soon as the claim begins to leave, without waiting
 	// for the store to remove it. Other clients see the claim until it is removed, and the successor's
 	// behind it, so they stay out. It is safe only if nothing but the holder's own work depends on the

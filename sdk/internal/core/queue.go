@@ -20,7 +20,7 @@ type Config struct {
 type Queue struct {
 	config Config
 
-	// live counts this client's claims that are not Gone, and placing those of them that are Placing.
+	// live counts this client's claims that are not Gone, and placing those of them that are Placing and follow no other.
 	live, placing int
 	// placed has every live claim that has a token, and some that have gone.
 	placed line
@@ -55,7 +55,9 @@ func New(config Config) *Queue {
 func (q *Queue) Add(c store.Claim, options Options) (*Claim, store.EnqueueOptions) {
 	cl := &Claim{Claim: c, options: options}
 	q.live++
-	q.placing++
+	if !options.Follows {
+		q.placing++
+	}
 	q.nonExclusive = q.nonExclusive || !cl.Exclusive()
 	// A copy of the queue is worth its cost if it may admit the claim, or if no mirror will place it.
 	wantsCopy := q.nonExclusive || !options.NoWait && q.crowded()
@@ -186,7 +188,7 @@ func (q *Queue) settleDepartures() {
 }
 
 func (q *Queue) setState(cl *Claim, to State) {
-	if cl.state == Placing {
+	if cl.state == Placing && !cl.options.Follows {
 		q.placing--
 	}
 	cl.state = to
