@@ -103,6 +103,12 @@ func (l *lease) locate(ctx context.Context, c store.Claim) (key string, token in
 	if known.token != 0 && known.token == c.Token {
 		return known.key, known.token, nil
 	}
+	// If the claim is there, its only put has arrived, and there is no need to wait for a reply that may never come.
+	if len(known.puts) == 1 && known.sent && !known.puts[0].finished() {
+		if token, err := l.tokenAt(ctx, known.key, c); err != nil || token != 0 {
+			return known.key, token, err
+		}
+	}
 	// A read could overtake a put that is still in flight, and report a claim missing that is about to be placed.
 	for _, put := range known.puts {
 		select {
@@ -118,15 +124,23 @@ func (l *lease) locate(ctx context.Context, c store.Claim) (key string, token in
 		}
 	}
 	if key != "" {
-		kvs, err := l.etcd.GetAll(ctx, key)
-		if err != nil {
-			return "", 0, err
-		}
-		if found, ours := l.decodeOwn(kvs[0]); ours && found.ID == c.ID && (c.Token == 0 || c.Token == found.Token) {
-			return key, found.Token, nil
+		if token, err := l.tokenAt(ctx, key, c); err != nil || token != 0 {
+			return key, token, err
 		}
 	}
 	return "", 0, l.whyMissing(ctx, c.ID)
+}
+
+// tokenAt reads key, and returns c's token if c is there, and otherwise zero.
+func (l *lease) tokenAt(ctx context.Context, key string, c store.Claim) (int64, error) {
+	kvs, err := l.etcd.GetAll(ctx, key)
+	if err != nil {
+		return 0, err
+	}
+	if found, ours := l.decodeOwn(kvs[0]); ours && found.ID == c.ID && (c.Token == 0 || c.Token == found.Token) {
+		return found.Token, nil
+	}
+	return 0, nil
 }
 
 // whyMissing returns the store contract's error for a claim that is not in etcd.

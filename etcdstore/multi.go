@@ -3,6 +3,7 @@ package etcdstore
 import (
 	"context"
 	"errors"
+	"sync"
 
 	"github.com/coco/coco/etcdstore/internal/conn"
 	"github.com/coco/coco/sdk/store"
@@ -49,11 +50,18 @@ func (l *lease) RemoveAll(ctx context.Context, claims []store.Claim) []error {
 		}
 	}
 	l.committer.writes.Submit(located...)
+	// A delete that fails takes further requests, as when the lease has ended or etcd is full. Those go side by side.
+	var failed sync.WaitGroup
 	for i, c := range claims {
-		if errs[i] == nil {
-			errs[i] = l.awaitDelete(deletes[i], c.ID)
+		if errs[i] != nil || deletes[i].wait(ctx, l.etcd) == nil {
+			l.forgetIfGone(c, errs[i])
+			continue
 		}
-		l.forgetIfGone(c, errs[i])
+		failed.Go(func() {
+			errs[i] = l.awaitDelete(deletes[i], c.ID)
+			l.forgetIfGone(c, errs[i])
+		})
 	}
+	failed.Wait()
 	return errs
 }
