@@ -3,6 +3,7 @@ package etcdstore
 import (
 	"cmp"
 	"context"
+	"slices"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
@@ -39,7 +40,8 @@ func (l *lease) Close(ctx context.Context, how store.Ending) error {
 		if err != nil {
 			return l.etcd.WrapError(err)
 		}
-		return cmp.Or(revokeCarriers(), l.etcd.Revoke(ctx, l.record))
+		// With the marker and the record gone, the etcd leases may end in any order.
+		return l.etcd.Revoke(ctx, slices.Concat(all.retired, all.extra, []clientv3.LeaseID{all.first.id, l.record})...)
 	}
 	return nil
 }
