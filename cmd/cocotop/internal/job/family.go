@@ -2,8 +2,12 @@ package job
 
 import (
 	"context"
+	"fmt"
 	"math"
+	"os"
 	"slices"
+	"strconv"
+	"strings"
 	"syscall"
 	"time"
 
@@ -32,6 +36,10 @@ const everyone, noDaemons reach = true, false
 
 // groups are those that still have a running process. Without /proc, only the command's is known.
 func (f family) groups(r reach) (groups []group) {
+	// Most commands leave nothing behind, and a search takes as long as the machine has processes.
+	if f.onlyGuardIsLeft() {
+		return nil
+	}
 	processes, err := procfs.AllProcs()
 	if err != nil && f.command.exists() {
 		return []group{f.command}
@@ -53,6 +61,23 @@ func (f family) groups(r reach) (groups []group) {
 	}
 	slices.Sort(groups)
 	return slices.Compact(groups)
+}
+
+// onlyGuardIsLeft reports whether the runner is known to have no other child, and so no other
+// descendant. The system lists children for each thread, and may miss one that changes its parent
+// meanwhile, so the lists are read twice.
+func (f family) onlyGuardIsLeft() bool {
+	tasks := fmt.Sprintf("/proc/%d/task/", f.runner)
+	threads, _ := os.ReadDir(tasks)
+	var children []string
+	for _, thread := range slices.Repeat(threads, 2) {
+		text, err := os.ReadFile(tasks + thread.Name() + "/children")
+		if err != nil {
+			return false
+		}
+		children = append(children, strings.Fields(string(text))...)
+	}
+	return slices.Equal(children, slices.Repeat([]string{strconv.Itoa(int(f.guard))}, 2))
 }
 
 // gone reports whether they all went in time.

@@ -25,7 +25,7 @@ type guard struct {
 	// mark goes in the command's environment. Once this process has died, descent no longer shows.
 	mark string
 	// report is the guard's output. It writes there before it acts on a deadline.
-	report io.Reader
+	report *os.File
 
 	mu       sync.Mutex
 	lifeline io.Writer
@@ -60,10 +60,13 @@ func startGuard() (*guard, error) {
 	if err == nil {
 		g.lifeline, err = g.cmd.StdinPipe()
 	}
+	var output *os.File
 	if err == nil {
-		g.report, err = g.cmd.StdoutPipe()
+		g.report, output, err = os.Pipe()
 	}
 	if err == nil {
+		defer output.Close()
+		g.cmd.Stdout = output
 		err = g.cmd.Start()
 	}
 	if err != nil {
@@ -119,9 +122,14 @@ func (g *guard) enforce(ctx context.Context, j Job) (stop func()) {
 	return func() { close(stopped) }
 }
 
-// dismiss reports whether the guard had acted on a deadline. It leaves the guard for the job to reap.
+// dismiss reports whether the guard had acted on a deadline. It need not wait for the guard's end,
+// since the report is in the pipe before the guard acts. It leaves the guard for the job to reap.
 func (g *guard) dismiss() (acted bool) {
 	_ = g.cmd.Process.Kill()
-	report, _ := io.ReadAll(g.report)
-	return len(report) > 0
+	defer g.report.Close()
+	if !inputBy(g.report, 0) {
+		return false
+	}
+	n, _ := g.report.Read(make([]byte, 1))
+	return n > 0
 }

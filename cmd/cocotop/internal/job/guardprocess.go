@@ -40,7 +40,7 @@ func GuardIfAsked() {
 func awaitDuty() (last orders, overdue bool) {
 	lifeline := bufio.NewReader(os.Stdin)
 	for {
-		if last.At != 0 && lifeline.Buffered() == 0 && !inputBy(last.At) {
+		if last.At != 0 && lifeline.Buffered() == 0 && !inputBy(os.Stdin, last.At) {
 			return last, true
 		}
 		line, err := lifeline.ReadBytes('\n')
@@ -52,10 +52,10 @@ func awaitDuty() (last orders, overdue bool) {
 
 // inputBy waits for input until a time on the system's clock. It looks once more when that has
 // passed: if it is the guard that has stalled, later orders are waiting in its pipe.
-func inputBy(at time.Duration) bool {
+func inputBy(pipe *os.File, at time.Duration) bool {
 	for {
 		left := min(max(at-systemClock(), 0), time.Minute)
-		ready, _ := unix.Poll([]unix.PollFd{{Fd: int32(syscall.Stdin), Events: unix.POLLIN}}, int((left + time.Millisecond - 1).Milliseconds()))
+		ready, _ := unix.Poll([]unix.PollFd{{Fd: int32(pipe.Fd()), Events: unix.POLLIN}}, int((left + time.Millisecond - 1).Milliseconds()))
 		if ready > 0 || ready == 0 && left == 0 {
 			return ready > 0
 		}
