@@ -14,6 +14,7 @@ import (
 
 	"github.com/coco/coco/cmd/cocotop/internal/connect"
 	"github.com/coco/coco/cmd/cocotop/internal/demo"
+	"github.com/coco/coco/cmd/cocotop/internal/latemetrics"
 	"github.com/coco/coco/cmd/cocotop/internal/report"
 	"github.com/coco/coco/cmd/cocotop/internal/ui"
 	"github.com/coco/coco/cmd/cocotop/internal/view"
@@ -45,6 +46,7 @@ func runDemo(cmd *cobra.Command, _ []string) error {
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 
 	prefix := cmp.Or(cmd.Flag("prefix").Value.String(), etcdstore.DefaultPrefix)
+	latemetrics.Register()
 	show, err := demo.Start(prefix)
 	if err != nil {
 		return err

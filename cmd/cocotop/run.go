@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
+	"runtime/debug"
 	"strconv"
 	"syscall"
 
@@ -56,7 +57,11 @@ func newRunCommand(connection *connect.Flags) *cobra.Command {
 			return cannotRun(err)
 		}
 		defer func() { r.result.PassOnInterrupt() }()
-		conn, err := connection.Open(cmd.Context())
+		// Starting up fills the heap almost to Go's first goal, so a collection would fall in the way to the lock.
+		if os.Getenv("GOGC") == "" {
+			debug.SetGCPercent(200)
+		}
+		conn, err := connection.Start(cmd.Context())
 		if err != nil {
 			return r.exit(err)
 		}
@@ -70,7 +75,7 @@ func newRunCommand(connection *connect.Flags) *cobra.Command {
 			return r.exit(err)
 		}
 		defer client.Close()
-		return r.exit(r.run(cmd, client, opts))
+		return r.exit(r.run(cmd, client, conn.Answered, opts))
 	}
 	return cmd
 }
@@ -84,7 +89,7 @@ type runner struct {
 	result  job.Result
 }
 
-func (r *runner) run(cmd *cobra.Command, client *sdk.Client, opts []sdk.Option) error {
+func (r *runner) run(cmd *cobra.Command, client *sdk.Client, answered func() error, opts []sdk.Option) error {
 	// A signal ends the wait, and after the grant it is the command's.
 	signals, granted := make(chan os.Signal, len(forwardedSignals)), make(chan struct{})
 	for _, sig := range forwardedSignals {
@@ -94,8 +99,17 @@ func (r *runner) run(cmd *cobra.Command, client *sdk.Client, opts []sdk.Option) 
 	}
 	ctx, interrupt := context.WithCancelCause(cmd.Context())
 	defer interrupt(nil)
+	// The wait, which might be for ever, also ends if the server took the connection and does not answer.
+	unanswered := make(chan error, 1)
+	go func() {
+		if err := answered(); err != nil {
+			unanswered <- err
+		}
+	}()
 	go func() {
 		select {
+		case err := <-unanswered:
+			interrupt(err)
 		case sig := <-signals:
 			interrupt(&exitError{code: 128 + int(sig.(syscall.Signal))})
 		case <-granted:

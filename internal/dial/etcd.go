@@ -14,6 +14,7 @@ import (
 	"go.uber.org/zap"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/connectivity"
 	"google.golang.org/grpc/status"
 )
 
@@ -27,6 +28,20 @@ const (
 
 // Etcd returns a client that has had an answer within cfg.DialTimeout, or says why not.
 func Etcd(ctx context.Context, cfg *clientv3.Config) (*clientv3.Client, error) {
+	client, answer, err := StartEtcd(ctx, cfg)
+	if err != nil {
+		return nil, err
+	}
+	if err := <-answer; err != nil {
+		_ = client.Close()
+		return nil, err
+	}
+	return client, nil
+}
+
+// StartEtcd is [Etcd] for a caller that has no round trip to spare. It returns as soon as there is
+// a connection. The channel then gets one value: nil if etcd has answered, and otherwise why not.
+func StartEtcd(ctx context.Context, cfg *clientv3.Config) (*clientv3.Client, <-chan error, error) {
 	// etcd's client reports a time-out without gRPC's account of why it could not connect.
 	var lastFailure atomic.Pointer[status.Status]
 	remember := func(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn,
@@ -48,21 +63,49 @@ func Etcd(ctx context.Context, cfg *clientv3.Config) (*clientv3.Client, error) {
 		grpc.WithConnectParams(grpc.ConnectParams{Backoff: reconnect, MinConnectTimeout: cfg.DialTimeout}),
 	}
 
-	ctx, cancel := context.WithTimeout(ctx, cfg.DialTimeout)
-	defer cancel()
-	client, err := clientv3.New(*cfg)
-	if err == nil {
-		// A role that is limited to the prefix may not read this key, and that is an answer too.
-		if _, err = client.Get(ctx, "coco", clientv3.WithSerializable(), clientv3.WithCountOnly()); err == nil || errors.Is(err, rpctypes.ErrPermissionDenied) {
-			return client, nil
+	explain := func(err error) error {
+		if !errors.Is(err, context.DeadlineExceeded) {
+			return err
 		}
+		if _, cause, found := strings.Cut(lastFailure.Load().Message(), "desc = "); found {
+			return errors.New(strings.TrimPrefix(strings.Trim(cause, `"`), "transport: "))
+		}
+		return fmt.Errorf("no answer within %v", cfg.DialTimeout)
+	}
+
+	deadline := time.Now().Add(cfg.DialTimeout)
+	client, err := clientv3.New(*cfg)
+	if err != nil {
+		return nil, nil, explain(err)
+	}
+	asking, cancel := context.WithDeadline(ctx, deadline)
+	answer := make(chan error, 1)
+	go func() {
+		defer cancel()
+		answer <- explain(ping(asking, client))
+	}()
+	for link := client.ActiveConnection(); ; {
+		state := link.GetState()
+		if state == connectivity.Ready {
+			return client, answer, nil
+		}
+		if !link.WaitForStateChange(asking, state) {
+			break
+		}
+	}
+	if err := <-answer; err != nil {
 		_ = client.Close()
+		return nil, nil, err
 	}
-	if !errors.Is(err, context.DeadlineExceeded) {
-		return nil, err
+	answer <- nil
+	return client, answer, nil
+}
+
+func ping(ctx context.Context, client *clientv3.Client) error {
+	_, err := client.Get(ctx, "coco", clientv3.WithSerializable(), clientv3.WithCountOnly())
+	// A role that is limited to the prefix may not read this key, and that is an answer too.
+	if errors.Is(err, rpctypes.ErrPermissionDenied) {
+		return nil
 	}
-	if _, cause, found := strings.Cut(lastFailure.Load().Message(), "desc = "); found {
-		return nil, errors.New(strings.TrimPrefix(strings.Trim(cause, `"`), "transport: "))
-	}
-	return nil, fmt.Errorf("no answer within %v", cfg.DialTimeout)
+	return err
 }

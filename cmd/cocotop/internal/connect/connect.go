@@ -31,6 +31,8 @@ type Conn struct {
 	Timeout time.Duration
 	// Service has the settings from --config and the COCO_LOCK_* variables, without the flags.
 	Service config.Config
+	// Answered waits for the server's first answer. If none comes within the dial time-out, it says why.
+	Answered func() error
 	// Close ends the connection.
 	Close func()
 }
@@ -61,7 +63,21 @@ func AddFlags(set *pflag.FlagSet) *Flags {
 
 // Open connects, once the flags are parsed. If the server does not answer within the dial
 // time-out, the error says why.
-func (f *Flags) Open(ctx context.Context) (conn *Conn, _ error) {
+func (f *Flags) Open(ctx context.Context) (*Conn, error) {
+	conn, err := f.Start(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if err := conn.Answered(); err != nil {
+		conn.Close()
+		return nil, err
+	}
+	return conn, nil
+}
+
+// Start is [Flags.Open], but may return while the first answer is on its way. The caller must then
+// heed [Conn.Answered].
+func (f *Flags) Start(ctx context.Context) (conn *Conn, _ error) {
 	s, err := f.loadService()
 	switch given := f.set.Changed; {
 	case err != nil:

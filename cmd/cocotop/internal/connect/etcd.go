@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/charmbracelet/x/term"
@@ -154,15 +155,22 @@ func (f *etcdFlags) open(ctx context.Context, s *service, prefix string) (*Conn,
 		return nil, FlagError{err}
 	}
 	endpoint := strings.Join(cfg.Endpoints, ",")
-	client, err := dial.Etcd(ctx, cfg)
+	unreachable := func(err error) error { return fmt.Errorf("connect to etcd at %s: %w", endpoint, err) }
+	client, answer, err := dial.StartEtcd(ctx, cfg)
 	if err != nil {
-		return nil, fmt.Errorf("connect to etcd at %s: %w", endpoint, err)
+		return nil, unreachable(err)
 	}
+	answered := sync.OnceValue(func() error {
+		if err := <-answer; err != nil {
+			return unreachable(err)
+		}
+		return nil
+	})
 	closeClient := func() { _ = client.Close() }
 	st, err := etcdstore.New(client, etcdstore.WithPrefix(prefix))
 	if err != nil {
 		closeClient()
 		return nil, FlagError{err}
 	}
-	return &Conn{Store: st, Endpoint: endpoint, Prefix: prefix, Timeout: f.spec.RequestTimeout, Close: closeClient}, nil
+	return &Conn{Store: st, Endpoint: endpoint, Prefix: prefix, Timeout: f.spec.RequestTimeout, Answered: answered, Close: closeClient}, nil
 }

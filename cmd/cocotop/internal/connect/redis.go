@@ -13,6 +13,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/logging"
+	"github.com/redis/go-redis/v9/maintnotifications"
 	"github.com/spf13/pflag"
 
 	"github.com/coco/coco/config"
@@ -77,6 +78,8 @@ func (f *redisFlags) open(ctx context.Context, s *service, prefix string, shared
 	options := redis.UniversalOptions{
 		Addrs: r.Addresses, Username: r.Username, Password: string(r.Password),
 		DB: r.Database, MasterName: r.MasterName, SentinelPassword: string(r.SentinelPassword),
+		// Each of these would add a round trip to the opening of a connection.
+		DisableIdentity: true, MaintNotificationsConfig: &maintnotifications.Config{Mode: maintnotifications.ModeDisabled},
 	}
 	if r.TLS != (config.TLS{}) {
 		if options.TLSConfig, err = dial.TLS(r.TLS.CAFile, r.TLS.CertFile, r.TLS.KeyFile); err != nil {
@@ -100,5 +103,8 @@ func (f *redisFlags) open(ctx context.Context, s *service, prefix string, shared
 		closeClient()
 		return nil, FlagError{err}
 	}
-	return &Conn{Store: st, Endpoint: "redis://" + endpoint, Prefix: prefix, Timeout: shared.spec.RequestTimeout, Close: closeClient}, nil
+	return &Conn{
+		Store: st, Endpoint: "redis://" + endpoint, Prefix: prefix, Timeout: shared.spec.RequestTimeout, Close: closeClient,
+		Answered: func() error { return nil }, // Only Redis's answer could say what kind of client it needs.
+	}, nil
 }
