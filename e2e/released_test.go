@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"io/fs"
+	"net/url"
 	"os"
 	"os/exec"
 	"slices"
@@ -13,8 +14,14 @@ import (
 	"testing"
 	"time"
 
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.uber.org/zap"
+
 	"github.com/coco/coco/e2e/internal/history"
+	"github.com/coco/coco/etcdstore"
 	"github.com/coco/coco/internal/testenv"
+	"github.com/coco/coco/internal/testenv/secureetcd"
 )
 
 // releasedCommit is the version that runs beside this one while a service is being upgraded.
@@ -79,8 +86,41 @@ func TestTheReleasedVersionRunsBesideThisOne(t *testing.T) {
 			}
 			h.inflict(faults, 1, func() bool { return false })
 			h.awaitMeetings(isReleased)
+			if name == "etcd" {
+				h.awaitSharedBatches(isReleased)
+			}
 			h.verify()
 		})
+	}
+}
+
+// awaitSharedBatches waits until the released version has counted and read a latch that has had a batch of parts.
+func (h *harness) awaitSharedBatches(isReleased func(pod string) bool) {
+	client, err := clientv3.New(clientv3.Config{
+		Endpoints: h.servers, Username: secureetcd.Writer, Password: secureetcd.Password, Logger: zap.NewNop(),
+	})
+	testenv.Check(h.t, err)
+	defer client.Close()
+	const folder = etcdstore.DefaultPrefix + "@/latch/"
+	// batchedBy has the time by which each latch was seen to have had a batch.
+	since, batchedBy := history.Now(), map[string]history.Time{}
+	releasedDid := func(kind history.Kind) bool {
+		return slices.ContainsFunc(h.record.Since(since).Of(kind), func(e history.Event) bool {
+			at, batched := batchedBy[e.Name]
+			return batched && e.Start > at && e.End != 0 && isReleased(e.Pod)
+		})
+	}
+	if !within(patience, func() bool {
+		latches, _ := client.Get(h.t.Context(), folder, clientv3.WithPrefix()) // The next round makes up for a failure.
+		for _, kv := range (*pb.RangeResponse)(latches).GetKvs() {
+			name, _ := url.PathUnescape(strings.TrimPrefix(string(kv.Key), folder))
+			if _, known := batchedBy[name]; !known && bytes.Contains(kv.Value, []byte(`"total"`)) {
+				batchedBy[name] = history.Now()
+			}
+		}
+		return releasedDid(history.CountDown) && releasedDid(history.Count)
+	}) {
+		h.t.Errorf("the released version never used one of the %d latches that had batches", len(batchedBy))
 	}
 }
 

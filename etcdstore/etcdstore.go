@@ -29,7 +29,7 @@ const maxPrefixBytes = 1024
 type inspector = inspect.Inspector
 
 // Store is a [store.Store] on etcd, with the optional [store.Notifier], [store.TurnWaiter], [store.Reaper],
-// [store.Inspector] and [store.StrayRemover]. Give it to [sdk.New].
+// [store.PartLister], [store.Inspector] and [store.StrayRemover]. Give it to [sdk.New].
 type Store struct {
 	*inspector
 	etcd      *conn.Conn
@@ -38,6 +38,7 @@ type Store struct {
 	spares    spareWatches
 	runLeases runLeases
 	sweeps    sweepSchedule
+	tallies   tallies
 }
 
 var _ interface {
@@ -47,6 +48,7 @@ var _ interface {
 	store.TurnWaiter
 	store.EarlyGranter
 	store.Reaper
+	store.PartLister
 	store.Inspector
 	store.StrayRemover
 	store.ScheduleKeeper
@@ -55,11 +57,19 @@ var _ interface {
 // Option adjusts [New].
 type Option func(*options)
 
-type options struct{ prefix string }
+type options struct {
+	prefix         string
+	noLatchBatches bool
+}
 
 // WithPrefix puts the store's keys under prefix, which may not be empty or contain "@/". Stores
 // with different prefixes share nothing, even when one prefix begins with the other.
 func WithPrefix(prefix string) Option { return func(o *options) { o.prefix = prefix } }
+
+// WithoutLatchBatches gives each part of a latch a commit of its own. It is for as long as clients of the first
+// release share latches that get more parts than their count, or that may be failed after they have opened. Such a
+// client does not notice that a latch is at zero if it was counted in batches and another of them sent the last part.
+func WithoutLatchBatches() Option { return func(o *options) { o.noLatchBatches = true } }
 
 // New returns a store on c, and makes no call to etcd. The caller owns c, and closes it after
 // the SDK clients that use the store.
@@ -83,7 +93,8 @@ func New(c *clientv3.Client, opts ...Option) (*Store, error) {
 	streams := watches.New(etcd)
 	return &Store{
 		etcd: etcd, keys: etcd.Keys, streams: streams, inspector: inspect.New(etcd, streams),
-		spares: spareWatches{byKey: map[string]*deleteWatch{}},
+		spares:  spareWatches{byKey: map[string]*deleteWatch{}},
+		tallies: tallies{unbatched: o.noLatchBatches},
 	}, nil
 }
 

@@ -53,16 +53,21 @@ func (c *cluster) goldenText(file string) string {
 	return string(text)
 }
 
-func TestTheStoreWritesFormatVersion1(t *testing.T) {
-	t.Parallel()
-	c := startCluster(t)
+// numberingLeases returns a client whose etcd leases get the ids a1, a2 and so on.
+func (c *cluster) numberingLeases() *clientv3.Client {
 	var leases atomic.Int64
-	s := c.electing(c.interceptedClient(func(request any, send func() error) error {
+	return c.interceptedClient(func(request any, send func() error) error {
 		if grant, ok := request.(*pb.LeaseGrantRequest); ok {
 			grant.ID = 0xa0 + leases.Add(1)
 		}
 		return send()
-	}))
+	})
+}
+
+func TestTheStoreWritesFormatVersion1(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t)
+	s := c.electing(c.numberingLeases())
 
 	lease := c.lease(s, goldenOwner)
 	var claims []store.Claim
@@ -112,7 +117,7 @@ func TestTheStoreReadsFormatVersion1(t *testing.T) {
 	}
 }
 
-func (c *cluster) readsGolden(file string) {
+func (c *cluster) loadGolden(file string) {
 	granted := map[int64]bool{}
 	for line := range strings.Lines(c.goldenText(file)) {
 		var key, value string
@@ -128,6 +133,10 @@ func (c *cluster) readsGolden(file string) {
 			c.do(clientv3.OpPut(key, value, clientv3.WithLease(clientv3.LeaseID(lease))))
 		}
 	}
+}
+
+func (c *cluster) readsGolden(file string) {
+	c.loadGolden(file)
 	s := c.storeOn(c.Client)
 
 	for i := range goldenClaims {

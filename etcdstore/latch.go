@@ -3,6 +3,7 @@ package etcdstore
 import (
 	"context"
 	"errors"
+	"strings"
 	"time"
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
@@ -33,7 +34,8 @@ func (s *Store) CreateLatch(ctx context.Context, name string, count int, ttl tim
 	if kv.Lease != int64(granted.ID) {
 		_ = s.etcd.Revoke(ctx, granted.ID) // Another client created the latch. If this fails, the empty etcd lease expires.
 	}
-	return schema.DecodeLatch(name, kv)
+	state, err := s.latchState(ctx, store.Latch{Name: name, ID: store.LatchID(kv.Lease)}, kv)
+	return state.Latch, err
 }
 
 // writeLatch does the writes if the guards hold, and in any case returns the latch's key as it
@@ -49,54 +51,116 @@ func (s *Store) writeLatch(ctx context.Context, key string, guards []clientv3.Cm
 
 // ReadLatch implements [store.Latches].
 func (s *Store) ReadLatch(ctx context.Context, name string) (store.Latch, error) {
+	began := time.Now()
 	kvs, err := s.etcd.GetAll(ctx, s.keys.Latch(name))
 	if err != nil {
 		return store.Latch{}, err
 	}
+	s.tallies.roundTrip.Store(int64(time.Since(began)))
 	if kvs[0] == nil {
 		return store.Latch{}, store.ErrNoLatch
 	}
-	return schema.DecodeLatch(name, kvs[0])
-}
-
-// CountDown implements [store.Latches].
-func (s *Store) CountDown(ctx context.Context, l store.Latch, part string) (store.Latch, error) {
-	key, partKey := s.keys.Latch(l.Name), s.keys.Part(l.ID, part)
-	return s.updateLatch(ctx, l, []clientv3.Cmp{conn.CreatedAt(partKey, 0)},
-		clientv3.OpPut(partKey, "", clientv3.WithLease(clientv3.LeaseID(l.ID))),
-		clientv3.OpPut(key, "", clientv3.WithIgnoreValue(), clientv3.WithIgnoreLease()))
+	state, err := s.latchState(ctx, store.Latch{Name: name, ID: store.LatchID(kvs[0].Lease)}, kvs[0])
+	if err == nil && state.Saved > 0 {
+		// Without this, the next part would find out about the batches by failing its guards.
+		s.tallyOf(state.Latch).learn(nil, state)
+	}
+	return state.Latch, err
 }
 
 // FailLatch implements [store.Latches].
 func (s *Store) FailLatch(ctx context.Context, l store.Latch, cause string) (store.Latch, error) {
-	key, onLease := s.keys.Latch(l.Name), clientv3.WithLease(clientv3.LeaseID(l.ID))
-	value := schema.EncodeRecord(&schema.LatchRecord{
-		Count: l.Count, ExpiresMS: l.Expires.UnixMilli(), Failed: true, Cause: cause,
-	})
-	return s.updateLatch(ctx, l, nil,
-		clientv3.OpPut(s.keys.Failed(l.ID), "", onLease), clientv3.OpPut(key, value, onLease))
-}
-
-// updateLatch carries out the writes if the guards hold and this very latch is still there, is above zero and
-// has not failed. In any case it returns the latch as it is afterwards.
-func (s *Store) updateLatch(ctx context.Context, l store.Latch, guards []clientv3.Cmp, writes ...clientv3.Op) (store.Latch, error) {
-	key := s.keys.Latch(l.Name)
-	kv, err := s.writeLatch(ctx, key, append([]clientv3.Cmp{
-		clientv3.Compare(clientv3.LeaseValue(key), "=", int64(l.ID)),
-		clientv3.Compare(clientv3.Version(key), "<", int64(l.Count)+1),
-		conn.CreatedAt(s.keys.Failed(l.ID), 0),
-	}, guards...), writes...)
-	if err != nil {
-		return store.Latch{}, err
+	// exactAttempts is how often a failure may lose to other clients' batches before it stops giving way.
+	const exactAttempts = 3
+	key, onLease, t := s.keys.Latch(l.Name), clientv3.WithLease(clientv3.LeaseID(l.ID)), s.tallyOf(l)
+	for attempt := 0; ; attempt++ {
+		known := t.state()
+		guards, failed := s.stillCounting(known, known.Saved, 1), *known
+		if attempt >= exactAttempts {
+			// This is how the first release fails a latch, and latchState puts the count right afterwards.
+			guards, failed.Saved = s.countingWithin(known.Latch, l.Count), 0
+		}
+		failed.Failed, failed.Cause = true, cause
+		kv, err := s.writeLatch(ctx, key, guards,
+			clientv3.OpPut(s.keys.Failed(l.ID), "", onLease), clientv3.OpPut(key, failed.Encode(), onLease))
+		if err != nil {
+			return store.Latch{}, err
+		}
+		now, err := s.latchState(ctx, l, kv)
+		if err != nil {
+			return store.Latch{}, err
+		}
+		if t.learn(known, now); now.Over() {
+			return now.Latch, nil
+		}
 	}
-	return decodeSameLatch(l, kv)
 }
 
-func decodeSameLatch(l store.Latch, kv *mvccpb.KeyValue) (store.Latch, error) {
+func decodeSameLatch(l store.Latch, kv *mvccpb.KeyValue) (schema.LatchState, error) {
 	if kv == nil || kv.Lease != int64(l.ID) {
-		return store.Latch{}, store.ErrNoLatch
+		return schema.LatchState{}, store.ErrNoLatch
 	}
-	return schema.DecodeLatch(l.Name, kv)
+	return schema.DecodeLatchState(l.Name, kv)
+}
+
+// latchState returns the true state of the latch l, whose key was read as kv.
+//
+// A client of the first release knows nothing of batches, and goes by the count that it joined with. So its
+// failure brings that count back, and it may write after another such client has taken the latch to zero. latchState
+// sees through both, and mends the record for those who cannot.
+func (s *Store) latchState(ctx context.Context, l store.Latch, kv *mvccpb.KeyValue) (schema.LatchState, error) {
+	state, err := decodeSameLatch(l, kv)
+	if err != nil {
+		return state, err
+	}
+	key := s.keys.Latch(l.Name)
+	if state.MayHideBatches() {
+		// The latch's key is read again, because the other is also absent if the latch has gone meanwhile.
+		kvs, err := s.etcd.GetAll(ctx, s.keys.Batches(l.ID), key)
+		if err != nil {
+			return state, err
+		}
+		if kvs[0] == nil {
+			return decodeSameLatch(l, kvs[1])
+		}
+		if state, err = state.With(kvs[0]); err != nil {
+			return state, err
+		}
+	}
+	if state.Misleading {
+		// The answer does not depend on this write. If it fails, the next reader tries again.
+		onLease := clientv3.WithLease(clientv3.LeaseID(l.ID))
+		_, _ = s.writeLatch(ctx, key, []clientv3.Cmp{conn.NotModifiedSince(kv)},
+			clientv3.OpPut(s.keys.Failed(l.ID), "", onLease), clientv3.OpPut(key, state.Mended(), onLease))
+	}
+	return state, nil
+}
+
+// ListParts implements [store.PartLister]. Its cursor is the key to go on from, less the folder.
+func (s *Store) ListParts(ctx context.Context, l store.Latch, cursor string) (parts []string, next string, _ error) {
+	const pageSize = 1000
+	folder := s.keys.Parts(l.ID)
+	resp, err := s.etcd.Txn(ctx,
+		[]clientv3.Cmp{clientv3.Compare(clientv3.LeaseValue(s.keys.Latch(l.Name)), "=", int64(l.ID))},
+		[]clientv3.Op{clientv3.OpGet(folder+cursor,
+			clientv3.WithRange(clientv3.GetPrefixRangeEnd(folder)), clientv3.WithKeysOnly(), clientv3.WithLimit(pageSize))})
+	if err != nil {
+		return nil, "", s.etcd.WrapError(err)
+	}
+	if !resp.Succeeded {
+		return nil, "", store.ErrNoLatch
+	}
+	page := resp.Responses[0].GetResponseRange()
+	for _, kv := range page.Kvs {
+		segment := strings.TrimPrefix(string(kv.Key), folder)
+		if part, ok := schema.Unescape(segment); ok {
+			parts = append(parts, part)
+		}
+		if page.More {
+			next = segment + "\x00"
+		}
+	}
+	return parts, next, nil
 }
 
 // DeleteLatch implements [store.Latches].

@@ -118,10 +118,24 @@ func (s *Store) followValues(ctx context.Context, keys watches.Span, visit func(
 
 // WatchLatch implements [store.Notifier].
 func (s *Store) WatchLatch(ctx context.Context, l store.Latch, report func(store.Latch)) error {
+	var last schema.LatchState
 	return s.followValues(ctx, watches.Span{Key: s.keys.Latch(l.Name)}, func(kv *mvccpb.KeyValue) error {
 		now, err := decodeSameLatch(l, kv)
+		switch {
+		case err != nil:
+		case last.ID == 0:
+			ctx, cancel := context.WithTimeout(ctx, briefTaskTimeout)
+			defer cancel()
+			now, err = s.latchState(ctx, l, kv)
+		case last.Over():
+			return nil // Only a client of the first release writes now, or one that mends what it wrote.
+		case now.Failed:
+			// The watch has missed no part, so it needs no read to know what latchState would find.
+			now.Count, now.Remaining = last.Count, last.Remaining
+		}
 		if err == nil {
-			report(now)
+			last = now
+			report(now.Latch)
 		}
 		return err
 	})

@@ -2,6 +2,8 @@ package memstore
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/coco/coco/sdk/store"
@@ -55,6 +57,20 @@ func (s *Store) CountDown(ctx context.Context, which store.Latch, part string) (
 			l.state.Remaining--
 		}
 	})
+}
+
+var _ store.PartLister = (*Store)(nil)
+
+// ListParts implements [store.PartLister]. One page has them all.
+func (s *Store) ListParts(ctx context.Context, which store.Latch, _ string) (parts []string, next string, err error) {
+	parts, err = ask(ctx, s, func() ([]string, error) {
+		s.expireLatchIfDueLocked(which.Name)
+		if l := s.findLatchLocked(which); l != nil {
+			return slices.Collect(maps.Keys(l.counted)), nil
+		}
+		return nil, store.ErrNoLatch
+	})
+	return parts, "", err
 }
 
 // FailLatch implements [store.Latches].

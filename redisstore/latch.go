@@ -1,8 +1,11 @@
 package redisstore
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/coco/coco/sdk/store"
@@ -32,9 +35,25 @@ func (s *Store) ReadLatch(ctx context.Context, name string) (store.Latch, error)
 	return s.onLatch(ctx, "read", store.Latch{Name: name})
 }
 
-// CountDown implements [store.Latches].
-func (s *Store) CountDown(ctx context.Context, l store.Latch, part string) (store.Latch, error) {
-	return s.onLatch(ctx, "count down", l, part)
+// ListParts implements [store.PartLister]. Its cursor is that of HSCAN.
+func (s *Store) ListParts(ctx context.Context, l store.Latch, cursor string) (parts []string, next string, _ error) {
+	key := s.root + latchDir + l.Name
+	answer, err := s.read(ctx, command{"HGET", key, "id"}, command{"HSCAN", key, cmp.Or(cursor, "0"), "COUNT", decimal(pageSize)})
+	if err != nil {
+		return nil, "", err
+	}
+	if answer.at(0).number() != int64(l.ID) {
+		return nil, "", store.ErrNoLatch
+	}
+	for pair := range slices.Chunk(answer.at(1).at(1).texts(), 2) {
+		if part, ok := strings.CutPrefix(pair[0], partField); ok {
+			parts = append(parts, part)
+		}
+	}
+	if next = answer.at(1).at(0).text(); next == "0" {
+		next = ""
+	}
+	return parts, next, nil
 }
 
 // FailLatch implements [store.Latches].

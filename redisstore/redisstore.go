@@ -44,6 +44,7 @@ type Store struct {
 	// meta is the key that routes a batch.
 	meta  []string
 	reads *batcher[*stateRead]
+	parts partBatchers
 	hub   hub
 }
 
@@ -52,6 +53,7 @@ var _ interface {
 	store.Notifier
 	store.SelfChecker
 	store.LeaseLimiter
+	store.PartLister
 	store.Inspector
 	store.StrayRemover
 	store.ScheduleKeeper

@@ -3,7 +3,6 @@ package redisstore
 import (
 	"context"
 
-	"github.com/coco/coco/internal/batch"
 	"github.com/coco/coco/sdk/store"
 )
 
@@ -18,12 +17,7 @@ type stateRead struct {
 }
 
 func newReader(s *Store) *batcher[*stateRead] {
-	return newBatcher(batch.Config[*stateRead]{
-		Room:  func() int { return pageSize },
-		Cost:  func(*stateRead) int { return 1 },
-		Pace:  batchPace,
-		Lanes: max(min(s.link.poolSize/4, maxLanes), 1),
-	}, s.readStates)
+	return newBatcher(sharedScripts[*stateRead](s), s.readStates)
 }
 
 func (s *Store) readStates(ctx context.Context, _ *sentBatch, reads []*stateRead) error {

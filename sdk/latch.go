@@ -3,7 +3,6 @@ package sdk
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -117,7 +116,7 @@ func readSameLatch(ctx context.Context, s store.Store, l store.Latch) (store.Lat
 
 // CountDown counts one event. At zero it does nothing. A call counts at most once, and one that
 // returned an error may have counted: use [Latch.CountDownOnce] where you would retry.
-func (l *Latch) CountDown(ctx context.Context) error { return l.countDown(ctx, "#"+rand.Text()) }
+func (l *Latch) CountDown(ctx context.Context) error { return l.countDown(ctx, newAnonymousPart()) }
 
 // CountDownOnce counts part, once however often it is sent. A part is any valid name.
 func (l *Latch) CountDownOnce(ctx context.Context, part string) error {
@@ -126,7 +125,7 @@ func (l *Latch) CountDownOnce(ctx context.Context, part string) error {
 			return l.handle.fail("count down", err)
 		}
 	}
-	return l.countDown(ctx, part)
+	return l.countDown(ctx, storedPart(part))
 }
 
 func (l *Latch) countDown(ctx context.Context, part string) error {

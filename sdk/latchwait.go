@@ -6,13 +6,15 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/coco/coco/sdk/store"
 )
 
 // Await waits for zero until ctx ends. If the latch fails or goes first, it returns
-// [ErrLatchFailed] or [ErrLatchExpired].
+// [ErrLatchFailed] or [ErrLatchExpired]. If ctx's deadline passes, the error says how many events
+// were missing, and [Latch.Parts] tells which have come.
 func (l *Latch) Await(ctx context.Context) error { return l.TryAwait(ctx, Forever) }
 
 // TryAwait is [Latch.Await] for at most wait, and then returns [ErrTimeout].
@@ -57,7 +59,12 @@ func (l *Latch) await(ctx context.Context, wait time.Duration) error {
 	if err = cmp.Or(l.note(state, err), failureOf(state)); err != nil || state.Remaining == 0 {
 		return err
 	}
-	return fmt.Errorf("%w: %d of %d events are still to come", ErrTimeout, state.Remaining, state.Count)
+	return l.missing(ErrTimeout, state.Remaining)
+}
+
+// missing adds to a time-out how far the latch was from zero.
+func (l *Latch) missing(timeout error, remaining int) error {
+	return fmt.Errorf("%w: %d of %d events are still to come", timeout, remaining, l.stored.Count)
 }
 
 // latchKey names one latch. The id alone does not, as a store need only keep the ids of one name apart.
@@ -79,6 +86,8 @@ type latchWatch struct {
 	// seen is closed at the first news of the latch, and over once outcome is final. A nil outcome is zero.
 	seen, over chan struct{}
 	outcome    error
+	// remaining is what the watch saw last. It is zero until there is news.
+	remaining atomic.Int64
 }
 
 func (l *Latch) watch(k *call) error {
@@ -89,6 +98,9 @@ func (l *Latch) watch(k *call) error {
 		k.behind = true
 		l.showWaiter(k)
 		err = k.wait(w.over, k.waitEnd)
+	}
+	if remaining := w.remaining.Load(); remaining > 0 && errors.Is(err, ErrTimeout) {
+		return l.missing(err, int(remaining))
 	}
 	if err != nil {
 		return err
@@ -130,6 +142,7 @@ func (l *Latch) startWatch() *latchWatch {
 	c.tasks.spawn(func() {
 		err := c.keepWatching(ctx, func(ctx context.Context) error {
 			return c.watcherFor(c.settings).WatchLatch(ctx, l.stored, func(state store.Latch) {
+				w.remaining.Store(int64(state.Remaining))
 				tell(state.Remaining == 0 || state.Failed, failureOf(state))
 			})
 		})

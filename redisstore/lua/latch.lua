@@ -45,6 +45,12 @@ if action == 'fail' then
   redis.call('HSET', key, 'failure', latch[5])
   return announce()
 end
-if redis.call('HSETNX', key, 'part:' .. ARGV[4], '') == 0 then return state() end
-latch[3] = decimal(redis.call('HINCRBY', key, 'left', -1))
+
+-- The arguments of a count-down are its parts. Waiters hear of them all in one message.
+local counted, room = 0, tonumber(latch[3])
+for i = 4, #ARGV do
+  if counted < room then counted = counted + redis.call('HSETNX', key, 'part:' .. ARGV[i], '') end
+end
+if counted == 0 then return state() end
+latch[3] = decimal(redis.call('HINCRBY', key, 'left', -counted))
 return announce()

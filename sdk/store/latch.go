@@ -44,3 +44,14 @@ type Latches interface {
 	// DeleteLatch removes the latch and its parts. One that has gone is no error.
 	DeleteLatch(ctx context.Context, l Latch) error
 }
+
+// PartLister is a [Store] that can list the parts of a latch. Without it, Latch.Parts fails.
+type PartLister interface {
+	// ListParts returns one page of the parts that have counted, or ErrNoLatch. The first call has
+	// an empty cursor, and each later one the next of the call before, until that is empty. A page
+	// may be empty, and may be asked for again.
+	//
+	// Together the pages have every part that had counted before the first call, and none that
+	// has not counted. They are in no order, and may repeat a part.
+	ListParts(ctx context.Context, l Latch, cursor string) (parts []string, next string, err error)
+}

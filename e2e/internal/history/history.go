@@ -67,7 +67,7 @@ const (
 )
 
 // LatchCount is what every latch starts at.
-const LatchCount = 12
+const LatchCount = 40
 
 // The places of the pods that share the shards: locks that the keeper holds, but for a moment now and
 // then, and that the standby waits on.

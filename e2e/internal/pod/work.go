@@ -172,12 +172,19 @@ func (w worker) countDown() {
 	if latch == nil {
 		return
 	}
-	e := w.begin(history.Event{Kind: history.CountDown, Name: name, Start: history.Now()})
-	if w.succeeded(latch.CountDown(w.working)) {
-		e.Outcome = history.Done
+	// Parts that are sent together may share a commit.
+	var parts sync.WaitGroup
+	for range 1 + w.random.IntN(6) {
+		parts.Go(func() {
+			e := w.begin(history.Event{Kind: history.CountDown, Name: name, Start: history.Now()})
+			if w.succeeded(latch.CountDown(w.working)) {
+				e.Outcome = history.Done
+			}
+			w.finish(e)
+		})
 	}
-	w.finish(e)
-	e = history.Event{Kind: history.Count, Name: name, Start: history.Now()}
+	parts.Wait()
+	e := history.Event{Kind: history.Count, Name: name, Start: history.Now()}
 	if remaining, err := latch.Count(w.working); w.succeeded(err) {
 		e.Seen = int64(remaining)
 		w.finish(e)

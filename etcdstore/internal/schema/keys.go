@@ -24,7 +24,7 @@ const (
 	ClientDir   = "client/"   // <lease>: the same record, which outlives a lost lease by a day
 	EvictionDir = "eviction/" // <lease>/<claim id>: an EvictionRecord, kept for a day
 	LatchDir    = "latch/"    // <name>: a LatchRecord, on a lease of its own
-	PartDir     = "part/"     // <latch id>/<part>: empty, on the latch's lease
+	PartDir     = "part/"     // <latch id>/<part>: empty, and <latch id>: Batches, on the latch's lease
 	FailedDir   = "failed/"   // <latch id>: empty, on the latch's lease, for transactions to compare
 	RunDir      = "run/"      // <name>/<run>: a RunRecord, on a lease that it may share with other runs
 
@@ -84,7 +84,11 @@ func (l Layout) Part(id store.LatchID, part string) string {
 	return l.Parts(id) + url.PathEscape(part)
 }
 
-// Failed is the key that shows that a latch has failed.
+// Batches is the key of a latch's [Batches]. It lies beside the folder of its parts, for the same reason as Sweep.
+func (l Layout) Batches(id store.LatchID) string { return string(l) + PartDir + hexID(id) }
+
+// Failed is the key that stops every client from writing to a latch. It shows that the latch has failed, or has
+// reached zero after a batch.
 func (l Layout) Failed(id store.LatchID) string { return string(l) + FailedDir + hexID(id) }
 
 // Sweep is the key of the SweepRecord. It lies among the parts, under an id that no latch has. The cocotop of

@@ -51,37 +51,6 @@ type EvictionRecord struct {
 	AtMS   int64         `json:"at_ms"`
 }
 
-// LatchRecord is a latch, without a counter. Each part that counts rewrites the key unchanged, so the key's
-// version is the counter, and concurrent parts never conflict. A failure is one more write, and the last.
-type LatchRecord struct {
-	versioned
-	Count     int    `json:"count"`
-	ExpiresMS int64  `json:"expires_ms"`
-	Failed    bool   `json:"failed,omitempty"`
-	Cause     string `json:"cause,omitempty"`
-}
-
-// DecodeLatch reads a LatchRecord, and works out its remaining count from the key's version.
-func DecodeLatch(name string, kv *mvccpb.KeyValue) (store.Latch, error) {
-	r, err := DecodeRecord[LatchRecord](kv)
-	if err != nil {
-		return store.Latch{}, err
-	}
-	counted := kv.Version - 1
-	if r.Failed {
-		counted--
-	}
-	if kv.Lease == 0 || r.Count < 1 || counted < 0 || counted > int64(r.Count) {
-		return store.Latch{}, strayError(kv, "it is not a latch")
-	}
-	return store.Latch{
-		Name: name, ID: store.LatchID(kv.Lease),
-		Count: r.Count, Remaining: r.Count - int(counted),
-		Failed: r.Failed, Cause: r.Cause,
-		Expires: time.UnixMilli(r.ExpiresMS),
-	}, nil
-}
-
 // RunRecord says that a run of Once succeeded.
 type RunRecord struct {
 	versioned

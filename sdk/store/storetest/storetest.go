@@ -127,6 +127,7 @@ func allCases() []testCase {
 		group("Store/Lease", leaseCases),
 		group("Store/Queue", queueCases),
 		group("Store/Latch", storeLatchCases),
+		group("Store/Parts", partCases),
 		group("Store/Run", runCases),
 		group("Store/Shortcuts", shortcutCases),
 		group("Store/ListRuns", listRunsCases),
