@@ -83,6 +83,7 @@ var suites = map[string]func(context.Context, plan) error{
 	"role":            timeRole,
 	"expiry":          timeMassExpiry,
 	"leaks":           timeLeaks,
+	"crowds":          timeCrowds,
 }
 
 func main() {
