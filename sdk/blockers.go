@@ -13,8 +13,12 @@ import (
 const (
 	// patrolInterval is how often a client looks, in its own memory, at what its waiters are behind.
 	patrolInterval = 250 * time.Millisecond
-	// patrolAfterReap is how soon it looks again once a lease has ended, as more dead ones may be ahead.
+	// patrolAfterReap is how often it looks for one such interval once a lease has ended. More dead ones may be
+	// ahead, and in a crowd they only come into sight with the next read.
 	patrolAfterReap = 10 * time.Millisecond
+	// freshWaiter is the age up to which another client's waiter is taken to be alive. A process that has died
+	// since it queued may block others for longer than this anyway, until its lease runs out.
+	freshWaiter = 2 * time.Second
 	// reapPatience bounds how long a call that is about to be turned away waits for the reaper.
 	reapPatience = time.Second
 )
@@ -27,6 +31,8 @@ type patrol struct {
 	queues  map[*queue]struct{}
 	timer   *time.Timer
 	running bool
+	// reapedAt is when the reaper last ended a lease.
+	reapedAt time.Time
 }
 
 func newPatrol(c *Client) patrol {
@@ -38,6 +44,9 @@ func newPatrol(c *Client) patrol {
 	timer.Stop()
 	return patrol{queues: map[*queue]struct{}{}, timer: timer, reaper: reaper.New(c.renewing, s, c.tasks.spawn, func(err error) {
 		if errors.Is(err, store.ErrNoLease) {
+			c.mu.Lock()
+			defer c.mu.Unlock()
+			c.patrol.reapedAt = time.Now()
 			timer.Reset(patrolAfterReap)
 		} else if err != nil {
 			c.reportFailure("reap", err)
@@ -64,10 +73,26 @@ func (c *Client) patrolQueues() {
 	if p.running = len(p.queues) > 0 && c.renewing.Err() == nil; !p.running {
 		return
 	}
-	p.timer.Reset(patrolInterval)
+	if time.Since(p.reapedAt) < patrolInterval {
+		p.timer.Reset(patrolAfterReap)
+	} else {
+		p.timer.Reset(patrolInterval)
+	}
 	for q := range p.queues {
 		if first, ahead := q.core.Blockers(); first != nil && time.Since(first.Since) >= reaper.Briefly {
-			c.checkBlockersLocked(ahead)
+			c.checkBlockersLocked(upToFreshWaiter(ahead))
+		}
+	}
+}
+
+// upToFreshWaiter ends at a waiter that has only just queued, and that patrols what is ahead of it by itself. So a
+// long queue that moves costs no calls.
+func upToFreshWaiter(ahead reaper.Ahead) reaper.Ahead {
+	return func(yield func(*store.Claim, bool) bool) {
+		for claim, holds := range ahead {
+			if !holds && time.Since(claim.Since).Abs() < freshWaiter || !yield(claim, holds) {
+				return
+			}
 		}
 	}
 }
