@@ -46,6 +46,7 @@ var _ interface {
 	store.Notifier
 	store.SelfChecker
 	store.TurnWaiter
+	store.CrowdWatcher
 	store.EarlyGranter
 	store.Reaper
 	store.PartLister

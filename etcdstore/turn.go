@@ -12,13 +12,13 @@ import (
 	"github.com/coco/coco/sdk/store"
 )
 
-// spareLife is how long a watch on a predecessor's key waits to be used again.
+// spareLife is how long a watch on the key of a claim ahead waits to be used again.
 const spareLife = time.Second
 
 // AwaitTurn implements [store.TurnWaiter].
 func (s *Store) AwaitTurn(ctx context.Context, mine, ahead store.Claim) (first bool, err error) {
 	created := schema.RevisionOf(mine.Token)
-	if err := s.awaitDelete(ctx, ahead.Key, schema.RevisionOf(ahead.Token), created); err != nil {
+	if err := s.AwaitDeparture(ctx, mine, []store.Claim{ahead}); err != nil {
 		return false, err
 	}
 	// This read is serializable, because a linearizable one would wait for the next disk sync. That is safe on a
@@ -33,43 +33,57 @@ func (s *Store) AwaitTurn(ctx context.Context, mine, ahead store.Claim) (first b
 	return len(read.Kvs) == 1 && string(read.Kvs[0].Key) == mine.Key && read.Kvs[0].CreateRevision == created, nil
 }
 
-// awaitDelete waits until the key that was created at the revision created has been deleted. The key is known to
-// have existed at the revision seen.
-func (s *Store) awaitDelete(ctx context.Context, key string, created, seen int64) (err error) {
-	w := s.spares.take(key)
-	if w == nil {
-		w = &deleteWatch{Watch: s.streams.Open(watches.Span{Key: key}, true)}
-		w.passed, err = w.AwaitOpen(ctx)
+// AwaitDeparture implements [store.CrowdWatcher], with a watch on the key of each claim.
+func (s *Store) AwaitDeparture(ctx context.Context, _ store.Claim, ahead []store.Claim) (err error) {
+	ready, all := make(chan struct{}, 1), make([]*deleteWatch, len(ahead))
+	for i := range ahead {
+		if all[i] = s.spares.take(ahead[i].Key); all[i] == nil {
+			all[i] = &deleteWatch{Watch: s.streams.Open(watches.Span{Key: ahead[i].Key}, true)}
+		}
+		all[i].SignalOn(ready)
 	}
 	defer func() {
-		if err == nil {
-			s.spares.keep(w)
-		} else {
-			w.Close()
+		for _, w := range all {
+			if err == nil {
+				s.spares.keep(w)
+			} else {
+				w.Close()
+			}
 		}
 	}()
-	if err != nil {
+
+	// A watch that has every event since before a key was created cannot miss its delete. Otherwise the key may be
+	// gone already, and a read must tell.
+	var unsure []store.Claim
+	for i, w := range all {
+		if w.passed == 0 {
+			if w.passed, err = w.AwaitOpen(ctx); err != nil {
+				return err
+			}
+		}
+		if w.passed >= schema.RevisionOf(ahead[i].Token) {
+			unsure = append(unsure, ahead[i])
+		}
+	}
+	if left, err := s.anyLeft(ctx, unsure); err != nil || left {
 		return err
 	}
-
-	// If the watch has every event since before the key was created, it cannot miss the delete. Otherwise the key
-	// may be gone already, and a read must tell. That read is repeated linearizably if its member is behind.
-	if w.passed >= created {
-		read, err := s.etcd.ReadWithTimeout(ctx, key, clientv3.WithKeysOnly(), clientv3.WithSerializable())
-		if err == nil && read.Header.Revision < max(w.passed, seen) {
-			read, err = s.etcd.ReadWithTimeout(ctx, key, clientv3.WithKeysOnly())
-		}
-		if err != nil || len(read.Kvs) == 0 || read.Kvs[0].CreateRevision != created {
-			return err
-		}
-	}
 	for {
-		events, err := w.Next(ctx)
-		if err != nil {
-			return err
+		for i, w := range all {
+			events, _, err := w.Take()
+			if len(events) > 0 {
+				if w.passed = events[len(events)-1].Kv.ModRevision; w.passed > schema.RevisionOf(ahead[i].Token) {
+					return nil
+				}
+			}
+			if err != nil {
+				return err
+			}
 		}
-		if w.passed = events[len(events)-1].Kv.ModRevision; w.passed > created {
-			return nil
+		select {
+		case <-ready:
+		case <-ctx.Done():
+			return ctx.Err()
 		}
 	}
 }
@@ -77,7 +91,7 @@ func (s *Store) awaitDelete(ctx context.Context, key string, created, seen int64
 // deleteWatch is a watch for the deletes of one key.
 type deleteWatch struct {
 	*watches.Watch
-	// passed is a revision after which the watch has, or will get, every event.
+	// passed is a revision after which the watch has, or will get, every event. It is zero until the watch is open.
 	passed int64
 	// expiry closes the watch while it is a spare.
 	expiry *time.Timer

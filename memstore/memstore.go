@@ -56,6 +56,7 @@ var (
 	_ store.Notifier       = (*Store)(nil)
 	_ store.ScheduleKeeper = (*Store)(nil)
 	_ store.TurnWaiter     = (*Store)(nil)
+	_ store.CrowdWatcher   = (*Store)(nil)
 )
 
 // New returns an empty store. If an option is bad, every call to the store is refused with an

@@ -69,6 +69,7 @@ func (s *Store) removeLocked(places ...*place) {
 		}
 		delete(s.leases[c.Lease].claims, c.ID)
 		s.wakeLocked(topic{departure: c.Ref()})
+		s.wakeLocked(topic{departures: r})
 		if s.isWatchedLocked(r) {
 			left[r] = append(left[r], c.Key)
 		}

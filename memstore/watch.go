@@ -2,7 +2,6 @@ package memstore
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"github.com/coco/coco/sdk/store"
@@ -14,10 +13,11 @@ const backlogAllowance = 1024
 
 // topic is what a watcher follows. One field is set.
 type topic struct {
-	queue     store.Resource
-	latch     store.LatchID
-	evictions store.LeaseID
-	departure store.ClaimRef
+	queue      store.Resource
+	latch      store.LatchID
+	evictions  store.LeaseID
+	departure  store.ClaimRef
+	departures store.Resource
 }
 
 type watcher struct {
@@ -38,7 +38,7 @@ func (w *watcher) wake() {
 
 // WatchQueue implements [store.Notifier].
 func (s *Store) WatchQueue(ctx context.Context, r store.Resource, report func(store.Change)) error {
-	return follow(ctx, s, topic{queue: r}, report, func(w *watcher) ([]store.Change, error) {
+	return follow(ctx, s, []topic{{queue: r}}, report, func(w *watcher) ([]store.Change, error) {
 		changes := w.backlog
 		if !w.inStep {
 			q := s.snapshotLocked(r)
@@ -56,7 +56,7 @@ func (s *Store) WatchLatch(ctx context.Context, which store.Latch, report func(s
 		reported store.Latch
 		atExpiry *time.Timer
 	)
-	err := follow(ctx, s, topic{latch: which.ID}, report, func(w *watcher) (news []store.Latch, err error) {
+	err := follow(ctx, s, []topic{{latch: which.ID}}, report, func(w *watcher) (news []store.Latch, err error) {
 		s.expireLatchIfDueLocked(which.Name)
 		if watched == nil {
 			if watched = s.findLatchLocked(which); watched == nil {
@@ -82,7 +82,7 @@ func (s *Store) WatchLatch(ctx context.Context, which store.Latch, report func(s
 // WatchEvictions implements [store.Notifier].
 func (s *Store) WatchEvictions(ctx context.Context, id store.LeaseID, report func(store.Eviction)) error {
 	reported := 0
-	return follow(ctx, s, topic{evictions: id}, report, func(*watcher) (news []store.Eviction, _ error) {
+	return follow(ctx, s, []topic{{evictions: id}}, report, func(*watcher) (news []store.Eviction, _ error) {
 		if l := s.leases[id]; l != nil {
 			news, reported = l.evictions[reported:], len(l.evictions)
 		}
@@ -90,30 +90,11 @@ func (s *Store) WatchEvictions(ctx context.Context, id store.LeaseID, report fun
 	})
 }
 
-// errTurn is how AwaitTurn ends its watch.
-var errTurn = errors.New("the claim ahead has left")
-
-// AwaitTurn implements [store.TurnWaiter].
-func (s *Store) AwaitTurn(ctx context.Context, mine, ahead store.Claim) (first bool, err error) {
-	err = follow(ctx, s, topic{departure: ahead.Ref()}, nil, func(*watcher) ([]struct{}, error) {
-		p := s.leases[mine.Lease].findLocked(&mine)
-		if p != nil && s.leases[ahead.Lease].findLocked(&ahead) != nil {
-			return nil, nil
-		}
-		first = p != nil && p.Prev() == nil
-		return nil, errTurn
-	})
-	if errors.Is(err, errTurn) {
-		return first, nil
-	}
-	return false, err
-}
-
 // follow calls collect with s.mu held, at once and then after each wake-up, until it fails. It passes
 // what collect returns to report with no lock held, even if an error came with it.
-func follow[T any](ctx context.Context, s *Store, t topic, report func(T), collect func(*watcher) ([]T, error)) error {
-	w := s.subscribe(t)
-	defer s.unsubscribe(t, w)
+func follow[T any](ctx context.Context, s *Store, topics []topic, report func(T), collect func(*watcher) ([]T, error)) error {
+	w := s.subscribe(topics)
+	defer s.unsubscribe(topics, w)
 	for {
 		news, err := ask(ctx, s, func() ([]T, error) { return collect(w) })
 		for _, item := range news {
@@ -130,23 +111,27 @@ func follow[T any](ctx context.Context, s *Store, t topic, report func(T), colle
 	}
 }
 
-func (s *Store) subscribe(t topic) *watcher {
+func (s *Store) subscribe(topics []topic) *watcher {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	w := &watcher{woken: make(chan struct{}, 1)}
-	if s.watchers[t] == nil {
-		s.watchers[t] = map[*watcher]struct{}{}
+	for _, t := range topics {
+		if s.watchers[t] == nil {
+			s.watchers[t] = map[*watcher]struct{}{}
+		}
+		s.watchers[t][w] = struct{}{}
 	}
-	s.watchers[t][w] = struct{}{}
 	s.setAlarmLocked()
 	return w
 }
 
-func (s *Store) unsubscribe(t topic, w *watcher) {
+func (s *Store) unsubscribe(topics []topic, w *watcher) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if delete(s.watchers[t], w); len(s.watchers[t]) == 0 {
-		delete(s.watchers, t)
+	for _, t := range topics {
+		if delete(s.watchers[t], w); len(s.watchers[t]) == 0 {
+			delete(s.watchers, t)
+		}
 	}
 	s.setAlarmLocked()
 }

@@ -86,7 +86,9 @@ func TestTheStoreWritesFormatVersion1(t *testing.T) {
 		slices.Sort(lines)
 		return strings.Join(lines, "\n")
 	}
-	if got, want := shape(dump(t, server.Admin)), shape(goldenLines(t)); got != want {
+	// The release that wrote the golden file ignores this field.
+	added := `["HSET","coco:lock:{4551}:claims:N","watched","0"]`
+	if got, want := shape(dump(t, server.Admin)), shape(append(goldenLines(t), added)); got != want {
 		t.Errorf("got\n%s\nwant\n%s", got, want)
 	}
 }

@@ -35,6 +35,7 @@ type channel struct {
 // listener is the hub's side of one watch.
 type listener struct {
 	follower follower
+	channels []string
 	// background marks a watch that no caller waits on. While a store has no others, its heartbeat is slow.
 	background bool
 	// wake is signalled when the inbox changes.
@@ -68,7 +69,7 @@ func (l *listener) requestReadLocked() {
 	signal(l.wake)
 }
 
-func (h *hub) addListener(name string, l *listener) {
+func (h *hub) addListener(l *listener) {
 	l.wake, l.checkedAt = make(chan struct{}, 1), time.Now()
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -77,13 +78,16 @@ func (h *hub) addListener(name string, l *listener) {
 		h.channels, h.stop = map[string]*channel{}, cancel
 		go h.stayConnected(ctx)
 	}
-	c := h.channels[name]
-	if c == nil {
-		c = &channel{listeners: map[*listener]struct{}{}}
-		h.channels[name] = c
-		h.noteChangeLocked(name)
+	for _, name := range l.channels {
+		c := h.channels[name]
+		if c == nil {
+			c = &channel{listeners: map[*listener]struct{}{}}
+			h.channels[name] = c
+			h.noteChangeLocked(name)
+		}
+		c.listeners[l] = struct{}{}
 	}
-	if c.listeners[l] = struct{}{}; c.subscribed {
+	if h.subscribedLocked(l) {
 		l.requestReadLocked()
 	}
 	if !l.background && h.current != nil {
@@ -91,13 +95,20 @@ func (h *hub) addListener(name string, l *listener) {
 	}
 }
 
-func (h *hub) removeListener(name string, l *listener) {
+// subscribedLocked reports whether the server has confirmed all of a listener's channels.
+func (h *hub) subscribedLocked(l *listener) bool {
+	return !slices.ContainsFunc(l.channels, func(name string) bool { return !h.channels[name].subscribed })
+}
+
+func (h *hub) removeListener(l *listener) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	c := h.channels[name]
-	if delete(c.listeners, l); len(c.listeners) == 0 {
-		delete(h.channels, name)
-		h.noteChangeLocked(name)
+	for _, name := range l.channels {
+		c := h.channels[name]
+		if delete(c.listeners, l); len(c.listeners) == 0 {
+			delete(h.channels, name)
+			h.noteChangeLocked(name)
+		}
 	}
 	if len(h.channels) == 0 {
 		h.stop()
@@ -121,13 +132,14 @@ func (h *hub) takeInbox(l *listener) inbox {
 	return taken
 }
 
-func (h *hub) listeners() (all []*listener) {
+func (h *hub) listeners() []*listener {
 	h.mu.Lock()
 	defer h.mu.Unlock()
+	all := map[*listener]struct{}{}
 	for _, c := range h.channels {
-		all = slices.AppendSeq(all, maps.Keys(c.listeners))
+		maps.Copy(all, c.listeners)
 	}
-	return all
+	return slices.Collect(maps.Keys(all))
 }
 
 // deliver passes a message to a channel's listeners. A nil message says that the subscription has begun.
@@ -143,7 +155,7 @@ func (h *hub) deliver(from *connection, name string, message *string) {
 		if message != nil && len(l.inbox.messages) < listenerBacklog {
 			l.inbox.messages = append(l.inbox.messages, *message)
 			signal(l.wake)
-		} else {
+		} else if message != nil || h.subscribedLocked(l) {
 			l.requestReadLocked()
 		}
 	}

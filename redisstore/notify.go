@@ -15,7 +15,7 @@ import (
 // finalMessageWait is how long a watch still listens after it has found that its latch has gone.
 const finalMessageWait = 50 * time.Millisecond
 
-// follower turns one channel's messages into a watch's reports.
+// follower turns the messages of some channels into a watch's reports.
 type follower interface {
 	// read reports the present state.
 	read(ctx context.Context) error
@@ -39,9 +39,12 @@ func (s *Store) ChecksItsWatches() {}
 
 // follow runs a watch. It reads the state after the subscription has begun, so that no change falls
 // between the two. If the subscription takes longer than subscribeWait, it also reads before.
-func (s *Store) follow(ctx context.Context, channel string, subscribeWait time.Duration, l *listener) error {
-	s.hub.addListener(s.channels+channel, l)
-	defer s.hub.removeListener(s.channels+channel, l)
+func (s *Store) follow(ctx context.Context, channels []string, subscribeWait time.Duration, l *listener) error {
+	for _, channel := range channels {
+		l.channels = append(l.channels, s.channels+channel)
+	}
+	s.hub.addListener(l)
+	defer s.hub.removeListener(l)
 	select {
 	case <-l.wake:
 	case <-time.After(subscribeWait):
@@ -86,7 +89,7 @@ func (s *Store) catchUp(ctx context.Context, l *listener, in inbox) error {
 // WatchQueue implements [store.Notifier].
 func (s *Store) WatchQueue(ctx context.Context, r store.Resource, report func(store.Change)) error {
 	// The first read does not wait for the subscription, so a waiter whose turn has already come learns of it a round trip sooner.
-	return s.follow(ctx, queueDir+resourceText(r), 0, &listener{follower: &queueFollower{store: s, resource: r, report: report}})
+	return s.follow(ctx, []string{queueDir + resourceText(r)}, 0, &listener{follower: &queueFollower{store: s, resource: r, report: report}})
 }
 
 // queueFollower reports a claim only if it has reported the one before it. So a lost message can
@@ -192,7 +195,7 @@ func decodeChange(message string) (change store.Change, before string, ok bool) 
 // WatchLatch implements [store.Notifier].
 func (s *Store) WatchLatch(ctx context.Context, l store.Latch, report func(store.Latch)) error {
 	// This waits for the subscription, because no later read can show the last state of a latch that has gone.
-	return s.follow(ctx, latchDir+l.Name, answerTimeout, &listener{follower: &latchFollower{s, l, l.Expires, report}})
+	return s.follow(ctx, []string{latchDir + l.Name}, answerTimeout, &listener{follower: &latchFollower{s, l, l.Expires, report}})
 }
 
 type latchFollower struct {
@@ -235,7 +238,7 @@ func isNewer(a, b store.Latch) bool { return a.Remaining < b.Remaining || a.Fail
 
 // WatchEvictions implements [store.Notifier].
 func (s *Store) WatchEvictions(ctx context.Context, lease store.LeaseID, report func(store.Eviction)) error {
-	return s.follow(ctx, evictionsKey, heartbeatInterval, &listener{follower: evictionFollower{s, lease, report}, background: true})
+	return s.follow(ctx, []string{evictionsKey}, heartbeatInterval, &listener{follower: evictionFollower{s, lease, report}, background: true})
 }
 
 type evictionFollower struct {

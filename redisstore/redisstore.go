@@ -52,6 +52,7 @@ var _ interface {
 	store.Store
 	store.Notifier
 	store.SelfChecker
+	store.CrowdWatcher
 	store.LeaseLimiter
 	store.PartLister
 	store.Inspector

@@ -22,6 +22,7 @@ var (
 	leaseScript     = script("core", "lease")
 	batchScript     = script("core", "batch")
 	stateScript     = script("core", "state")
+	aheadScript     = script("core", "ahead")
 	heartbeatScript = script("core", "heartbeat")
 	latchScript     = script("core", "latch")
 	scheduleScript  = script("core", "schedule")

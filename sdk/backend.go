@@ -16,6 +16,9 @@ const (
 	defaultPollInterval = 50 * time.Millisecond
 	// crowd is [core.Config.Crowd] on a store that can watch a single claim.
 	crowd = 8
+	// largeCrowd and maxLead are the [core.Config] of a store that can watch several. That takes more requests
+	// than watching one, so mirrors are the cheaper way for longer.
+	largeCrowd, maxLead = 32, 10
 )
 
 // backend is a store with the optional interfaces that it has, or that it wraps. The others are nil.
@@ -23,6 +26,7 @@ type backend struct {
 	store.Store
 	notifier  store.Notifier
 	turns     store.TurnWaiter
+	crowds    store.CrowdWatcher
 	following core.Config
 	// checksWatches says that it is a store.SelfChecker.
 	checksWatches bool
@@ -35,6 +39,9 @@ func newBackend(s store.Store) backend {
 	b.notifier, b.following.Notifies = store.As[store.Notifier](s)
 	if b.turns, _ = store.As[store.TurnWaiter](s); b.turns != nil {
 		b.following.Crowd = crowd
+	}
+	if b.crowds, _ = store.As[store.CrowdWatcher](s); b.crowds != nil {
+		b.following.LargeCrowd, b.following.MaxLead = largeCrowd, maxLead
 	}
 	_, b.checksWatches = store.As[store.SelfChecker](s)
 	if limiter, limited := store.As[store.LeaseLimiter](s); limited {

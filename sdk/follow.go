@@ -41,23 +41,50 @@ func (q *queue) follow(ctx context.Context, plan *core.Plan, set *settings) erro
 	}
 	switch c := q.client; plan.Mode {
 	case core.AwaitTurn:
-		first, err := c.store.turns.AwaitTurn(ctx, plan.Mine.Claim, *plan.Ahead)
-		if err == nil {
-			q.step(func() []core.Effect { return q.core.Turn(plan, first) })
-		}
-		return err
+		return q.awaitTurn(ctx, plan)
 	case core.Reread:
-		read, err := q.read(ctx)
-		if err == nil {
-			q.step(func() []core.Effect { return q.core.Reread(plan, &read.Queue) })
-		}
-		return err
+		return q.reread(ctx, plan)
 	case core.Mirror:
 		return c.watcherFor(set).WatchQueue(ctx, q.resource, func(change store.Change) {
 			q.step(func() []core.Effect { return q.core.Changed(plan, change) })
 		})
 	}
 	panic("coco: the core made a plan that the shell cannot follow")
+}
+
+func (q *queue) awaitTurn(ctx context.Context, plan *core.Plan) (err error) {
+	s, mine, first := &q.client.store, plan.Mine.Claim, false
+	switch plan.Watch {
+	case core.Predecessor:
+		first, err = s.turns.AwaitTurn(ctx, mine, plan.Ahead[0])
+	case core.AnyAhead:
+		err = s.crowds.AwaitDeparture(ctx, mine, plan.Ahead)
+	case core.AllAhead:
+		return s.crowds.WatchAhead(ctx, mine, plan.Reach, plan.Known, func(read store.Ahead) {
+			q.step(func() []core.Effect { return q.core.ReadAhead(plan, read) })
+		})
+	}
+	if err == nil {
+		q.step(func() []core.Effect { return q.core.Turn(plan, first) })
+	}
+	return err
+}
+
+func (q *queue) reread(ctx context.Context, plan *core.Plan) error {
+	if plan.Reach == 0 {
+		read, err := q.read(ctx)
+		if err == nil {
+			q.step(func() []core.Effect { return q.core.Reread(plan, &read.Queue) })
+		}
+		return err
+	}
+	return within(ctx, callGrace, func(ctx context.Context) error {
+		read, err := q.client.store.crowds.ReadAhead(ctx, plan.Mine.Claim, plan.Reach, plan.Known)
+		if err == nil {
+			q.step(func() []core.Effect { return q.core.ReadAhead(plan, read) })
+		}
+		return err
+	})
 }
 
 // failWaiters ends the calls that would never hear of their turn.

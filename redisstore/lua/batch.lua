@@ -72,6 +72,8 @@ local ARGV, call, try, match, sub = ARGV, redis.call, redis.pcall, string.match,
 -- set and unset are the changes to the lease's hash. written has the ids that have had a write in this batch.
 local answers, set, unset, written = {}, { 'batch', number > latest and ARGV[2] or found[2] }, {}, {}
 local failed, missed = 0, false
+-- watched is read at the first removal. ahead.lua explains it.
+local watched
 for i = 1, count do
   local action, id, resource, text = sub(actions, i, i), ARGV[4 + i], ARGV[4 + count + i], ARGV[4 + 2 * count + i]
   local queue, listed, answer = queues .. resource, found[3 + i], 0
@@ -93,6 +95,8 @@ for i = 1, count do
       else
         -- If the claim was deleted by hand, others may have been too. An empty message makes the watches read the queue.
         call('PUBLISH', queueChannels .. resource, taken == 1 and '-' .. token or '')
+        watched = watched or call('HGET', claims, 'watched')
+        if watched == '1' then announceDeparture(token, taken == 1 and '-' .. token or '') end
         answer, unset[#unset + 1] = taken == 1 and 1 or (listed or fresh) and 0 or 2, id
       end
     end

@@ -11,6 +11,10 @@ local channels = table.remove(ARGV)
 
 local function publish(key, message) redis.call('PUBLISH', channels .. string.sub(key, #root + 1), message) end
 
+-- A waiter far back in a crowd does not listen to its queue, but to a channel for each of a few claims ahead.
+-- Those channels lie among the echoes, which every release's cocotop ignores.
+local function announceDeparture(token, message) redis.call('PUBLISH', channels .. 'echo:left:' .. token, message) end
+
 -- prepare sets these. epoch is the first token that this server gave, and so changes with each restart or
 -- failover. last is the latest token, and due is a time before which no lease expires.
 local micros, now, epoch, last, due
@@ -77,6 +81,10 @@ local function purge(queue, ended)
     if limit > 0 and (least == 0 or limit < least) then least = limit end
   end
   if #left > 0 then publish(queue, '-' .. table.concat(left, ' ')) end
+  if #left < #records then
+    -- An empty message makes a listener read the queue, and so find all of these gone at once.
+    for _, token in ipairs(left) do announceDeparture(token, '') end
+  end
   return #left == 0 and not records.err and records
 end
 

@@ -15,6 +15,7 @@ for _, record in ipairs(records) do
     if force then
       redis.call('LREM', queue, 1, record)
       publish(queue, '-' .. key)
+      announceDeparture(key, '')
     end
     return 0
   end

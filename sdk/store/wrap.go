@@ -18,10 +18,10 @@ type Wrapper interface {
 // As finds the optional interface T on s, or else on the first store down its chain of [Wrapper]s
 // that has it, as [errors.As] does for errors.
 //
-// The search for a [SelfChecker] or a [TurnWaiter] ends at the first [Notifier], because the three
-// describe one set of watches. A wrapper that has watches of its own could lose a notification
+// The search for a [SelfChecker], a [TurnWaiter] or a [CrowdWatcher] ends at the first [Notifier], because
+// they all describe one set of watches. A wrapper that has watches of its own could lose a notification
 // that the wrapped store delivered, so that store's promise to check its watches says nothing
-// about them. Such a wrapper implements the other two itself, or does without.
+// about them. Such a wrapper implements the others itself, or does without.
 func As[T any](s Store) (T, bool) {
 	for {
 		found, ok := s.(T)
@@ -36,7 +36,7 @@ func As[T any](s Store) (T, bool) {
 
 func extendsNotifier[T any]() bool {
 	switch any((*T)(nil)).(type) {
-	case *SelfChecker, *TurnWaiter:
+	case *SelfChecker, *TurnWaiter, *CrowdWatcher:
 		return true
 	}
 	return false

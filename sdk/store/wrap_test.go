@@ -12,6 +12,7 @@ type complete struct {
 	store.Notifier
 	store.SelfChecker
 	store.TurnWaiter
+	store.CrowdWatcher
 	store.Reaper
 }
 
@@ -37,7 +38,7 @@ func TestAs(t *testing.T) {
 	notifying := &notifyingWrapper{wrapper: wrapper{inner}}
 	for name, c := range map[string]struct {
 		store store.Store
-		// Where each is found. An extension is a SelfChecker or a TurnWaiter.
+		// Where each is found. An extension is a SelfChecker, a TurnWaiter or a CrowdWatcher.
 		notifier, extensions, reaper any
 	}{
 		"the store itself":               {inner, inner, inner, inner},
@@ -49,9 +50,9 @@ func TestAs(t *testing.T) {
 	} {
 		got := [...]any{
 			source[store.Notifier](c.store), source[store.SelfChecker](c.store),
-			source[store.TurnWaiter](c.store), source[store.Reaper](c.store),
+			source[store.TurnWaiter](c.store), source[store.CrowdWatcher](c.store), source[store.Reaper](c.store),
 		}
-		if want := [...]any{c.notifier, c.extensions, c.extensions, c.reaper}; got != want {
+		if want := [...]any{c.notifier, c.extensions, c.extensions, c.extensions, c.reaper}; got != want {
 			t.Errorf("%s: As found %#v, want %#v", name, got, want)
 		}
 	}

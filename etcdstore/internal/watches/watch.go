@@ -51,6 +51,14 @@ func (w *Watch) createRequest(namespace string) *pb.WatchRequest {
 	return &pb.WatchRequest{RequestUnion: &pb.WatchRequest_CreateRequest{CreateRequest: create}}
 }
 
+// SignalOn replaces Ready, so that one goroutine can wait for any of several watches. The channel must have room
+// for one signal.
+func (w *Watch) SignalOn(ready chan struct{}) {
+	w.st.mu.Lock()
+	defer w.st.mu.Unlock()
+	w.Ready = ready
+}
+
 // Close ends the watch. It may be called more than once.
 func (w *Watch) Close() {
 	w.st.mu.Lock()

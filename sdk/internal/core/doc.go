@@ -8,6 +8,7 @@
 //	Add, Fence, Leave, TurnedAway  a user's call
 //	Placed, Read, Removed, Forget  the store's answer to a write or a read, or the lack of one
 //	Changed, Turn, Reread, Broke   following the queue as the latest [Plan] says
+//	ReadAhead                      the same, for only the claims just ahead of a waiter
 //	Lose                           a lease that ended, an eviction or an audit
 //	Tick                           a timer that the core asked for
 //

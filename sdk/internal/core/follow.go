@@ -4,7 +4,6 @@ import (
 	"iter"
 	"time"
 
-	"github.com/coco/coco/internal/list"
 	"github.com/coco/coco/sdk/store"
 )
 
@@ -24,11 +23,9 @@ const (
 	Idle Mode = iota
 	// Mirror watches the whole queue, and reports each change with [Queue.Changed].
 	Mirror
-	// AwaitTurn waits until Ahead has left, and reports that with [Queue.Turn]. This client's first
-	// waiter can only be admitted once the claim just ahead of it has left, so in a crowd it is enough
-	// to watch that one claim.
+	// AwaitTurn waits for claims ahead of this client's first waiter to leave, in the way that Watch says.
 	AwaitTurn
-	// Reread reads the queue once, and reports it with [Queue.Reread], to find out which claim to watch.
+	// Reread reads the queue once, to find out which claims to watch.
 	Reread
 )
 
@@ -36,9 +33,15 @@ const (
 // comes from, and one from a plan that has been replaced is ignored.
 type Plan struct {
 	Mode Mode
-	// Mine and Ahead are set for AwaitTurn.
-	Mine  *Claim
-	Ahead *store.Claim
+	// Mine is the waiter that an AwaitTurn or a Reread is for.
+	Mine *Claim
+	// Watch is set for AwaitTurn, and Ahead has the claims that it waits for, in token order.
+	Watch Watch
+	Ahead []store.Claim
+	// Reach is how many claims ahead of Mine to read, and Known has some that need not be read again. A Reread
+	// with no Reach reads the whole queue.
+	Reach int
+	Known []store.Claim
 
 	// synced says that a mirror has delivered the queue, and keeps the view up to date.
 	synced bool
@@ -62,34 +65,18 @@ func (q *Queue) replan() {
 		if present.Mode != Mirror || present.spent {
 			q.follow(Plan{Mode: Mirror})
 		}
-	case !present.spent && (present.Mode == Reread || present.Mode == AwaitTurn && present.Mine.state == Waiting):
+	case !present.spent && present.Mine == q.waiters[0]:
 		// The answer that the plan is waiting for is still needed.
+	case !present.spent && present.Mode == Reread && present.Reach == 0:
+		// So is the whole queue, whoever is first by now.
 	default:
-		if first, place := q.firstWaiter(); first == nil {
-			q.follow(Plan{Mode: Reread})
-		} else {
-			q.follow(Plan{Mode: AwaitTurn, Mine: first, Ahead: place.Prev().Value.Claim})
-		}
+		q.follow(q.planInCrowd(q.waiters[0]))
 	}
 }
 
 func (q *Queue) follow(p Plan) {
 	q.plan = &p
 	q.emit(Effect{Action: Follow, Plan: q.plan})
-}
-
-func (q *Queue) crowded() bool {
-	return q.config.Crowd > 0 && q.view.clients > q.config.Crowd && !q.nonExclusive
-}
-
-// firstWaiter returns the foremost of this client's waiters that the view has, and its place there.
-func (q *Queue) firstWaiter() (*Claim, *list.Element[entry]) {
-	if len(q.waiters) > 0 {
-		if place := q.view.find(&q.waiters[0].Claim); place != nil && !place.Value.admitted {
-			return q.waiters[0], place
-		}
-	}
-	return nil, nil
 }
 
 // Changed reports a change that a Mirror has seen.
@@ -99,33 +86,6 @@ func (q *Queue) Changed(p *Plan, change store.Change) []Effect {
 	}
 	p.synced, p.silentFor = q.config.Notifies, 0
 	q.apply(change)
-	return q.finish()
-}
-
-// Turn reports the end of an AwaitTurn, and whether the store saw Mine at the very front.
-func (q *Queue) Turn(p *Plan, first bool) []Effect {
-	if p != q.plan {
-		return nil
-	}
-	if first {
-		p.spent = true
-		q.apply(store.Change{Left: q.view.keysBefore(p.Mine.Token), Horizon: q.view.horizon})
-	} else {
-		q.follow(Plan{Mode: Reread})
-	}
-	return q.finish()
-}
-
-// Reread reports what a Reread has read.
-func (q *Queue) Reread(p *Plan, read *store.Queue) []Effect {
-	if p != q.plan {
-		return nil
-	}
-	p.spent = true
-	// An equal horizon may still be news, as a store need not raise it when a claim leaves.
-	if read.Horizon >= q.view.horizon {
-		q.reset(read)
-	}
 	return q.finish()
 }
 
@@ -150,7 +110,7 @@ func (q *Queue) Tick(elapsed, patience time.Duration) []Effect {
 	q.calmFor += elapsed
 	p.silentFor += elapsed
 	if len(q.waiters) == 0 && q.calmFor > Linger {
-		q.contended, q.view, q.unseen = false, View{}, nil
+		q.contended, q.view, q.unseen, q.glimpse = false, View{}, nil, glimpse{}
 		return q.finish()
 	}
 	if len(q.waiters) > 0 && patience > 0 && p.silentFor > patience && (p.synced || p.silentFor > openingTime) {
@@ -160,15 +120,15 @@ func (q *Queue) Tick(elapsed, patience time.Duration) []Effect {
 	return q.finish()
 }
 
-// Blockers returns this client's first waiter, or nil, and the claims ahead of it. They come nearest
-// first, each with whether it is admitted.
+// Blockers returns this client's first waiter, or nil, and the claims known to be ahead of it. They come
+// nearest first, each with whether it is admitted.
 func (q *Queue) Blockers() (*Claim, iter.Seq2[*store.Claim, bool]) {
-	first, place := q.firstWaiter()
-	return first, func(yield func(*store.Claim, bool) bool) {
-		for e := place.Prev(); e != nil && yield(e.Value.Claim, e.Value.admitted); {
-			e = e.Prev()
+	if len(q.waiters) > 0 {
+		if ahead, _ := q.knownAhead(q.waiters[0]); ahead != nil {
+			return q.waiters[0], ahead
 		}
 	}
+	return nil, nil
 }
 
 // MayMissRemoval reports whether a waiter could be handed the resource by another of this client's

@@ -21,6 +21,14 @@ func (m *model) read() store.Queue {
 	return store.Queue{Claims: slices.Clone(m.claims), Horizon: m.lastToken}
 }
 
+func (m *model) readAhead(mine *store.Claim, n int) store.Ahead {
+	place := slices.IndexFunc(m.claims, func(c store.Claim) bool { return c.Token == mine.Token })
+	if place < 0 {
+		return store.Ahead{Gone: true}
+	}
+	return store.Ahead{Claims: slices.Clone(m.claims[max(place-n, 0):place]), All: place <= n, Length: len(m.claims)}
+}
+
 func (m *model) has(c *store.Claim) bool {
 	return slices.ContainsFunc(m.claims, func(other store.Claim) bool { return other.Token == c.Token })
 }

@@ -170,26 +170,21 @@ func (w *world) follow(c *client, plan *core.Plan) {
 		}
 		w.say(c.name, "starts mirror", m.subject)
 	case core.AwaitTurn:
-		m.kind, m.ready = "turn", func() bool { return !w.store.has(plan.Ahead) }
-		m.serve = func() func() {
-			first := len(w.store.claims) > 0 && w.store.claims[0].Token == plan.Mine.Token
-			return func() { w.run(c, c.core.Turn(plan, first)) }
-		}
-		w.say(c.name, "starts turn", m.subject, "for", w.owner(&plan.Mine.Claim).name, "behind", w.owner(plan.Ahead).name)
+		w.awaitTurn(m)
 	default:
-		m.kind, m.serve = "reread", func() func() {
-			read := w.store.read()
-			return func() { w.run(c, c.core.Reread(plan, &read)) }
-		}
-		w.say(c.name, "starts reread", m.subject)
+		w.reread(m)
 	}
 	w.send(m)
 }
 
 func (w *world) notify(change store.Change) {
 	for _, m := range w.messages {
-		if m.open {
+		switch {
+		case !m.open:
+		case m.plan.Mode == core.Mirror:
 			m.replies = append(m.replies, w.changeFor(m, change))
+		case change.Left != nil:
+			m.replies = append(m.replies, w.aheadFor(m))
 		}
 	}
 }

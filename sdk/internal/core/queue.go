@@ -14,6 +14,11 @@ type Config struct {
 	// Crowd is the number of clients in a queue beyond which each watches only the claim ahead of it,
 	// since mirrors cost clients times changes. It is zero if the store cannot watch a single claim.
 	Crowd int
+	// LargeCrowd is the same for the queues that Crowd does not cover, in which each client watches several
+	// claims ahead. It is zero unless the store is a [store.CrowdWatcher].
+	LargeCrowd int
+	// MaxLead bounds how many claims before its turn a waiter in a large crowd begins to watch all that is ahead.
+	MaxLead int
 }
 
 // Queue is what one client knows and wants of one resource's queue. It is not safe for concurrent use.
@@ -34,9 +39,12 @@ type Queue struct {
 	front int64
 	// nonExclusive says that this client has made a claim here that can be admitted behind others.
 	nonExclusive bool
+	// width is how many claims it may take to keep one of this client's out.
+	width int
 
-	view View
-	plan *Plan
+	view    View
+	glimpse glimpse
+	plan    *Plan
 	// contended says that this client has lately met others here, and calmFor how long ago that was.
 	// Ticks come for as long as it is set.
 	contended bool
@@ -59,8 +67,12 @@ func (q *Queue) Add(c store.Claim, options Options) (*Claim, store.EnqueueOption
 		q.placing++
 	}
 	q.nonExclusive = q.nonExclusive || !cl.Exclusive()
+	q.width = max(q.width, widthOf(&cl.Claim))
 	// A copy of the queue is worth its cost if it may admit the claim, or if no mirror will place it.
-	wantsCopy := q.nonExclusive || !options.NoWait && q.crowded()
+	wantsCopy := q.nonExclusive
+	if !options.NoWait {
+		wantsCopy = (wantsCopy || q.crowded()) && !q.tooLongToCopy()
+	}
 	return cl, store.EnqueueOptions{
 		IfEmpty: options.NoWait && cl.Exclusive(),
 		Peek:    wantsCopy && q.plan.Mode != Mirror && cl.Resource.Kind.CanHold(),
@@ -102,9 +114,6 @@ func (q *Queue) join(cl *Claim, p store.Placement) {
 	q.waiters.insert(cl, q.live)
 	if !q.judgeByView(cl) {
 		q.unseen.insert(cl, q.live)
-	}
-	if q.plan.Mode == AwaitTurn && cl.Token < q.plan.Mine.Token {
-		q.plan.spent = true // The plan is for a waiter that is no longer this client's first.
 	}
 	// A mirror's view must not skip ahead of the changes that are still to come.
 	if p.Queue != nil && q.plan.Mode != Mirror && p.Queue.Horizon > q.view.horizon {

@@ -47,11 +47,12 @@ func some[T any](d *driver, all []*T, match func(*T) bool) (chosen *T) {
 
 func simulate(seed uint64, transcript *strings.Builder) *world {
 	d := &driver{world: newWorld(transcript), random: rand.New(rand.NewPCG(seed, 0))}
-	d.demands = pick(d, []string{"lock"}, []string{"lock"}, []string{"lock", "reader", "reader"}, []string{"1/3", "2/3", "1/2", "3/3"})
+	d.demands = pick(d, []string{"lock"}, []string{"lock"}, []string{"lock", "reader", "reader"}, []string{"1/3", "2/3", "1/2", "3/3"}, []string{"1/2"})
 	d.faults = pick(d, 0, 3, 10, 25)
 	for _, name := range []string{"A", "B", "C", "D"}[:1+d.random.IntN(4)] {
 		d.do(slices.Concat([]string{"client", name},
-			pick(d, nil, []string{"polls"}, []string{"crowd=1"}, []string{"crowd=1"}, []string{"crowd=2"}),
+			pick(d, nil, []string{"polls"}, []string{"crowd=1"}, []string{"crowd=2"},
+				[]string{"crowd=1", "large=1"}, []string{"large=1"}, []string{"large=1", "lead=1"}),
 			pick(d, nil, nil, []string{"terse"}))...)
 	}
 	for steps := 20 + d.random.IntN(200); steps > 0 && d.violation == ""; steps-- {

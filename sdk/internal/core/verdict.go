@@ -60,6 +60,9 @@ func (q *Queue) reset(read *store.Queue) {
 // same change as the holder's, as when their lease ended, would be granted on its way out.
 func (q *Queue) apply(change store.Change) {
 	left := q.view.Apply(change)
+	if mine := q.glimpse.mine; mine != nil && mine.Token <= change.Horizon {
+		q.glimpse = glimpse{} // The view reaches the front, and has that waiter now.
+	}
 	for i := range change.Joined {
 		c := &change.Joined[i]
 		if c.Unreadable {

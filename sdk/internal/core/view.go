@@ -113,9 +113,16 @@ func (v *View) verdict(cl *Claim) verdict {
 // hasRoom reports whether c would be admitted if it joined now.
 func (v *View) hasRoom(c *store.Claim) bool { return v.blocked == nil && v.load.Admits(c) }
 
-func (v *View) keysBefore(token int64) (keys []string) {
-	for e := v.entries.Front(); e != nil && e.Value.Token < token; e = e.Next() {
-		keys = append(keys, e.Value.Key)
+// keysBefore returns the keys of the claims ahead of c, other than those that stay.
+func (v *View) keysBefore(c *store.Claim, stay []store.Claim) (keys []string) {
+	stays := make(map[string]bool, len(stay))
+	for i := range stay {
+		stays[stay[i].Key] = true
+	}
+	for e := v.entries.Front(); e != nil && e.Value.Token <= c.Token && e.Value.Key != c.Key; e = e.Next() {
+		if !stays[e.Value.Key] {
+			keys = append(keys, e.Value.Key)
+		}
 	}
 	return keys
 }

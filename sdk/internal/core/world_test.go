@@ -164,6 +164,12 @@ func (w *world) addClient(name string, flags []string) {
 		if n, found := strings.CutPrefix(flag, "crowd="); found {
 			config.Crowd = number(n)
 		}
+		if n, found := strings.CutPrefix(flag, "large="); found {
+			config.LargeCrowd = number(n)
+		}
+		if n, found := strings.CutPrefix(flag, "lead="); found {
+			config.MaxLead = number(n)
+		}
 	}
 	c.core = core.New(config)
 	w.clients = append(w.clients, c)

@@ -38,6 +38,9 @@ const (
 	WatchLatch     Op = "WatchLatch"
 	WatchEvictions Op = "WatchEvictions"
 	AwaitTurn      Op = "AwaitTurn"
+	ReadAhead      Op = "ReadAhead"
+	AwaitDeparture Op = "AwaitDeparture"
+	WatchAhead     Op = "WatchAhead"
 )
 
 // Call is one call as the SDK made it.

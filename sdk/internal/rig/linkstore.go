@@ -10,7 +10,7 @@ import (
 	"github.com/coco/coco/sdk/store"
 )
 
-// Store is the near end of the link. It notifies and waits for turns if the store behind it does.
+// Store is the near end of the link. It notifies, waits for turns and watches crowds if the store behind it does.
 // Its Unwrap never leads to that store, which would let calls bypass the link.
 func (l *Link) Store() store.Store {
 	plain := linkedStore{l}
@@ -19,8 +19,21 @@ func (l *Link) Store() store.Store {
 		return plain
 	}
 	notifying := linkedNotifier{plain, notifier}
-	if turns, ok := store.As[store.TurnWaiter](l.inner); ok {
+	turns, takesTurns := store.As[store.TurnWaiter](l.inner)
+	crowds, watchesCrowds := store.As[store.CrowdWatcher](l.inner)
+	switch {
+	case takesTurns && watchesCrowds:
+		return struct {
+			linkedTurnWaiter
+			linkedCrowds
+		}{linkedTurnWaiter{notifying, turns}, linkedCrowds{l, crowds}}
+	case takesTurns:
 		return linkedTurnWaiter{notifying, turns}
+	case watchesCrowds:
+		return struct {
+			linkedNotifier
+			linkedCrowds
+		}{notifying, linkedCrowds{l, crowds}}
 	}
 	return notifying
 }

@@ -52,6 +52,10 @@ const (
 	turnWhenAbsent defect = "gives a turn to a claim that has left"
 	turnByLease    defect = "gives a turn when any claim of the lease is first"
 
+	aheadAlwaysAll defect = "takes the nearest claims for all that are ahead"
+	aheadOfAbsent  defect = "reads ahead of a claim that has left"
+	awaitsNearest  defect = "awaits the departure of the nearest claim alone"
+
 	highReadHorizon   defect = "gives a read too high a horizon"
 	highPeekHorizon   defect = "gives a peek too high a horizon"
 	highChangeHorizon defect = "gives a change too high a horizon"
@@ -95,6 +99,9 @@ var caughtBy = map[defect][]string{
 	turnUnchecked:     {"Store/Watch/AwaitTurn waits for the claim ahead"},
 	turnWhenAbsent:    {"Store/Watch/AwaitTurn waits for the claim ahead"},
 	turnByLease:       {"Store/Watch/AwaitTurn tells a claim from the others of its lease"},
+	aheadAlwaysAll:    {"Store/Crowd/ReadAhead reads the nearest claims"},
+	aheadOfAbsent:     {"Store/Crowd/ReadAhead reads the nearest claims"},
+	awaitsNearest:     {"Store/Crowd/AwaitDeparture waits for any of its claims"},
 	highReadHorizon:   {"Store/Queue/tokens rise past an empty queue"},
 	highPeekHorizon:   {"Store/Queue/the horizon covers claims that left from the back"},
 	highChangeHorizon: {"Store/Watch/WatchQueue starts fresh and follows"},
@@ -239,6 +246,21 @@ func (s *brokenStore) AwaitTurn(ctx context.Context, mine, ahead store.Claim) (b
 		first = len(q.Claims) > 0 && q.Claims[0].Lease == mine.Lease
 	}
 	return first, err
+}
+
+func (s *brokenStore) ReadAhead(ctx context.Context, mine store.Claim, n int, known []store.Claim) (store.Ahead, error) {
+	read, err := s.Store.ReadAhead(ctx, mine, n, known)
+	if s.defect == aheadAlwaysAll && !read.Gone || s.defect == aheadOfAbsent && read.Gone {
+		read.All, read.Gone = true, false
+	}
+	return read, err
+}
+
+func (s *brokenStore) AwaitDeparture(ctx context.Context, mine store.Claim, ahead []store.Claim) error {
+	if s.defect == awaitsNearest {
+		ahead = ahead[len(ahead)-1:]
+	}
+	return s.Store.AwaitDeparture(ctx, mine, ahead)
 }
 
 func (s *brokenStore) Queue(ctx context.Context, r store.Resource) (store.Queue, error) {

@@ -133,6 +133,7 @@ func allCases() []testCase {
 		group("Store/ListRuns", listRunsCases),
 		group("Store/Schedule", storeScheduleCases),
 		group("Store/Watch", watchCases),
+		group("Store/Crowd", crowdCases),
 		group("Store/Reap", reapCases),
 		group("Store/Inspect", inspectCases),
 		primitiveCases(),
