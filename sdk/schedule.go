@@ -22,6 +22,8 @@ type Schedule struct {
 	keeper store.ScheduleKeeper
 	// runLimit is how long one attempt may take, or zero.
 	runLimit time.Duration
+	// now reads the wall clock.
+	now func() time.Time
 }
 
 // ScheduleObserver is an [Observer] that is also told of the runs of schedules.
@@ -34,7 +36,7 @@ type ScheduleObserver interface {
 // Schedule returns the schedule of this name. [WithMaxHold], the client's too, limits each attempt.
 func (c *Client) Schedule(name string, when Timetable, opts ...Option) *Schedule {
 	// There is no local hand-off, as a write of the record may arrive for as long as the store has the claim.
-	s := &Schedule{handle: c.newHandle(store.KindSchedule, name, onSchedule, waitingForever(opts)), when: when}
+	s := &Schedule{handle: c.newHandle(store.KindSchedule, name, onSchedule, waitingForever(opts)), when: when, now: time.Now}
 	h := &s.handle
 	if h.invalid = cmp.Or(h.invalid, argument("the timetable", checkTimetable(when))); h.invalid != nil {
 		return s
@@ -104,7 +106,7 @@ type scheduleRunner struct {
 }
 
 func (s *Schedule) newRunner(ctx context.Context, fn func(context.Context, time.Time) error) (*scheduleRunner, error) {
-	now, set := time.Now().Round(0), s.handle.settings
+	now, set := s.now().Round(0), s.handle.settings
 	r := &scheduleRunner{
 		Schedule: s, client: s.handle.client, ctx: ctx, fn: fn, zone: now.Location(),
 		plan: ticks.Plan{When: s.when.Next, Attempts: set.attempts, CatchUp: set.catchUp, Lease: set.lease, UpSince: now},

@@ -53,7 +53,7 @@ func (t *scheduleTurn) takeOver() (err error) {
 		// Another process has been at work since this one came, so the schedule was never left alone.
 		t.plan.UpSince = time.Time{}
 	}
-	adopted, pause, err := t.plan.TakeOver(t.record, time.Now(), t.hold.claim.caller.behind)
+	adopted, pause, err := t.plan.TakeOver(t.record, t.now(), t.hold.claim.caller.behind)
 	if err != nil {
 		return err
 	}
@@ -70,7 +70,7 @@ func (t *scheduleTurn) step() error {
 	if err := cmp.Or(t.hold.Err(), t.held.Err(), t.client.serving.Err()); err != nil {
 		return err
 	}
-	now := time.Now()
+	now := t.now()
 	decided, action, err := t.plan.Decide(t.record, now, t.client.owner.Name, t.hold.Token())
 	switch {
 	case err != nil:
@@ -149,7 +149,7 @@ func (t *scheduleTurn) save(record store.Schedule) error {
 	if err != nil {
 		return err
 	}
-	keep := scheduleKeep + min(max(time.Until(record.Next), 0), maxDuration)
+	keep := scheduleKeep + min(max(record.Next.Sub(t.now()), 0), maxDuration)
 
 	ctx, cancel := context.WithCancel(t.client.life)
 	defer cancel()

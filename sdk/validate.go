@@ -58,9 +58,9 @@ func checkName(name string, most int) error {
 	return checkText(name, most)
 }
 
-// checkPresent also catches a nil pointer inside an interface.
+// checkPresent also catches a nil pointer or function inside an interface.
 func checkPresent[T any](value T) error {
-	if v := reflect.ValueOf(value); !v.IsValid() || v.Kind() == reflect.Pointer && v.IsNil() {
+	if v := reflect.ValueOf(value); !v.IsValid() || (v.Kind() == reflect.Pointer || v.Kind() == reflect.Func) && v.IsNil() {
 		return errors.New("it is nil")
 	}
 	return nil
