@@ -87,18 +87,6 @@ func (c *cluster) connect(done *cleanups) (*clientv3.Client, error) {
 	return client, err
 }
 
-func (c *cluster) usage(ctx context.Context) (usage, error) {
-	// Hashing makes the member commit its batch, and so brings its size up to date.
-	if _, err := c.Admin.HashKV(ctx, c.Endpoints()[0], 0); err != nil {
-		return usage{}, err
-	}
-	status, err := c.Admin.Status(ctx, c.Endpoints()[0])
-	if err != nil {
-		return usage{}, err
-	}
-	return usage{requests: float64(status.RaftIndex), bytes: float64(status.DbSizeInUse)}, nil
-}
-
 func (c *cluster) writes(ctx context.Context) (float64, error) {
 	status, err := c.Admin.Status(ctx, c.Endpoints()[0])
 	if err != nil {

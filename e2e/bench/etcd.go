@@ -61,7 +61,7 @@ func (e etcdSuite) run(ctx context.Context, p plan) error {
 	for _, s := range etcdShapes {
 		s.section, s.roundTrip = e.section, e.roundTrip
 		if r := contest.row(ctx, s.String(), s, cocoOn(c.newClient, lockCycle), c.peer(mutexCycle), bareLock(e.roundTrip, c.bareCommit)); r != nil {
-			commits.add(s.String(), figure(r[0].requests), figure(r[1].requests), figure(r[2].requests))
+			commits.add(s.String(), figure(r[0].writes), figure(r[1].writes), figure(r[2].writes))
 		}
 	}
 	return cmp.Or(p.print(contest.rates, contest.waits, commits), ctx.Err())

@@ -66,7 +66,7 @@ func timeFeatures(ctx context.Context, p plan) error {
 			if results, err := compare(ctx, p, c, s, feature.coco); err != nil {
 				alone.add(feature.name, s.String(), alone.cell(feature.name, "", err))
 			} else {
-				alone.add(feature.name, s.String(), figure(results[0].rate), figure(results[0].requests))
+				alone.add(feature.name, s.String(), figure(results[0].rate), figure(results[0].writes))
 			}
 		}
 	}

@@ -66,14 +66,11 @@ type contender struct {
 // server is what the contenders of a row share.
 type server interface {
 	Compact(ctx context.Context) error
-	usage(ctx context.Context) (usage, error)
+	writes(ctx context.Context) (float64, error)
 }
 
-// usage is a server's running totals: raft proposals or commands, and bytes stored.
-type usage struct{ requests, bytes float64 }
-
-// result has its waits in milliseconds, and its costs for one cycle.
-type result struct{ rate, p50, p99, longest, requests, bytes, allocations float64 }
+// result has its wait in milliseconds, and the server's writes for one cycle.
+type result struct{ rate, p99, writes float64 }
 
 var (
 	errOverlap = errors.New("too many goroutines were inside one lock")
@@ -121,29 +118,21 @@ func measure(ctx context.Context, on server, s shape, cycles []cycle, d time.Dur
 	if err := on.Compact(ctx); err != nil {
 		return result{}, err
 	}
-	before, err := on.usage(ctx)
+	before, err := on.writes(ctx)
 	if err != nil {
 		return result{}, err
 	}
-	var memBefore, memAfter runtime.MemStats
 	runtime.GC()
-	runtime.ReadMemStats(&memBefore)
 	began := time.Now()
 	waits, errLoad := load(ctx, s, cycles, d)
 	took := time.Since(began)
-	runtime.ReadMemStats(&memAfter)
-	after, err := on.usage(ctx)
+	after, err := on.writes(ctx)
 	if err := cmp.Or(errLoad, err); err != nil {
 		return result{}, err
 	}
 	slices.Sort(waits)
 	n := float64(len(waits))
-	return result{
-		rate: n / took.Seconds(),
-		p50:  milliseconds(waits[len(waits)/2]), p99: milliseconds(waits[len(waits)*99/100]), longest: milliseconds(waits[len(waits)-1]),
-		requests: (after.requests - before.requests) / n, bytes: (after.bytes - before.bytes) / n,
-		allocations: float64(memAfter.Mallocs-memBefore.Mallocs) / n,
-	}, nil
+	return result{rate: n / took.Seconds(), p99: milliseconds(waits[len(waits)*99/100]), writes: (after - before) / n}, nil
 }
 
 // load runs each cycle on a goroutine, at least once and until d is over, and returns the waits.
@@ -229,12 +218,8 @@ func median(rounds []result) result {
 	}
 	return result{
 		of(func(r result) float64 { return r.rate }),
-		of(func(r result) float64 { return r.p50 }),
 		of(func(r result) float64 { return r.p99 }),
-		of(func(r result) float64 { return r.longest }),
-		of(func(r result) float64 { return r.requests }),
-		of(func(r result) float64 { return r.bytes }),
-		of(func(r result) float64 { return r.allocations }),
+		of(func(r result) float64 { return r.writes }),
 	}
 }
 

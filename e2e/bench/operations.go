@@ -89,7 +89,7 @@ func multiLockOf(n int) preparation {
 func runOnce(ctx context.Context, client *sdk.Client, name, run string, expected bool) error {
 	ran, err := client.Once(ctx, name, run, noWork)
 	if err == nil && ran != expected {
-		return fmt.Errorf("Once reported ran = %v", ran)
+		return fmt.Errorf("the run reported ran = %v", ran)
 	}
 	return err
 }

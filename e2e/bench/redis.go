@@ -60,8 +60,11 @@ func (s redisServer) bystander() string { return "redis " + s.Address + " " }
 
 // requests includes the commands within scripts.
 func (s redisServer) requests(ctx context.Context) (float64, error) {
-	total, err := s.usage(ctx)
-	return total.requests, err
+	info, err := s.Admin.InfoMap(ctx, "stats").Result()
+	if err != nil {
+		return 0, err
+	}
+	return strconv.ParseFloat(info["Stats"]["total_commands_processed"], 64)
 }
 
 func (s redisServer) writes(ctx context.Context) (total float64, err error) {
@@ -82,15 +85,6 @@ func (s redisServer) writes(ctx context.Context) (total float64, err error) {
 }
 
 func (redisServer) Compact(context.Context) error { return nil }
-
-func (s redisServer) usage(ctx context.Context) (usage, error) {
-	info, err := s.Admin.InfoMap(ctx, "stats").Result()
-	if err != nil {
-		return usage{}, err
-	}
-	commands, err := strconv.ParseFloat(info["Stats"]["total_commands_processed"], 64)
-	return usage{requests: commands}, err
-}
 
 // redisSuite is Coco beside its peers, in each of the shapes. If roundTrip is zero, there is no relay.
 type redisSuite struct{ roundTrip time.Duration }
