@@ -15,9 +15,9 @@ func ExampleSchedule_Run() {
 	defer stop()
 	const interval = 10 * time.Millisecond
 	sendInvoices := func(_ context.Context, due time.Time) error {
-		fmt.Println("on the tick:", due.Equal(due.Truncate(interval)))
-		stop()
-		return nil
+		defer stop()
+		_, err := fmt.Println("on the tick:", due.Equal(due.Truncate(interval)))
+		return err
 	}
 
 	invoices := coco.Schedule("invoices", sdk.Every(interval), sdk.WithAttempts(5))

@@ -52,11 +52,11 @@ func (h *holder) ok(err error) {
 	}
 }
 
-// start has a process that has just come up take over, and returns its pause.
-func (h *holder) start(when ticks.Timetable, catchUp time.Duration, now time.Time) (pause time.Duration) {
+// start has a process that has just come up take over.
+func (h *holder) start(when ticks.Timetable, catchUp time.Duration, now time.Time) {
 	h.Helper()
 	h.plan = ticks.Plan{When: when, Attempts: 3, CatchUp: catchUp, Lease: lease, UpSince: now}
-	return h.takeOver(now, false)
+	h.takeOver(now, false)
 }
 
 func (h *holder) takeOver(now time.Time, waited bool) (pause time.Duration) {
