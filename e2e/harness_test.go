@@ -21,7 +21,7 @@ import (
 )
 
 const (
-	lease    = 3 * time.Second
+	lease    = history.Lease
 	podCount = 4
 	// shardCount is how many locks one pod holds and another waits on. Under a role, that many claims
 	// lie on several etcd leases.
@@ -104,7 +104,7 @@ func (h *harness) start(p *pod) (err error) {
 	cmd := exec.Command(p.program, append([]string{
 		"-name", p.name, "-index", fmt.Sprint(p.index), "-pods", fmt.Sprint(podCount), "-lease", lease.String(),
 		"-seed", fmt.Sprint(*seed<<20 + uint64(h.started)), "-store", h.kind, "-links", strings.Join(links, ","),
-		"-shards", fmt.Sprint(h.shards),
+		"-shards", fmt.Sprint(h.shards), "-partitions", fmt.Sprint(partitionCount(h.started)),
 	}, h.args...)...)
 	events, output := io.Pipe()
 	cmd.Stdout, cmd.Stderr, cmd.Env = output, os.Stderr, append(os.Environ(), "GORACE=halt_on_error=1 atexit_sleep_ms=0")
@@ -176,7 +176,7 @@ func (h *harness) stuckJobs(limit time.Duration) (stuck []string) {
 
 // jobsOf counts each shard as a job, so that one waiter left behind among hundreds shows.
 func (h *harness) jobsOf(p *pod) []string {
-	jobs := []string{"own", "a", "b", "permits", "rw", "leader", "register", "run", "latch"}
+	jobs := []string{"own", "a", "b", "several", "permits", "rw", "leader", "register", "run", "latch"}
 	if p.index == history.ShardKeeper || p.index == history.ShardStandby {
 		for i := range h.shards {
 			jobs = append(jobs, history.ShardName(i))
@@ -226,9 +226,12 @@ func (h *harness) claims() (claims []store.Claim, err error) {
 // verify checks that the healed system recovers, and that its history kept every guarantee.
 func (h *harness) verify() history.History {
 	t := h.t
+	var settling sync.WaitGroup
+	settling.Go(h.awaitFleet)
 	if stuck := h.stuckJobs(patience); stuck != nil {
 		t.Errorf("after healing, these make no progress: %s", stuck)
 	}
+	settling.Wait()
 	if stranded := h.strandedClaims(patience); len(stranded) > 0 {
 		t.Errorf("stranded claims: %+v", stranded)
 	}
@@ -250,8 +253,8 @@ func (h *harness) verify() history.History {
 			lost++
 		}
 	}
-	t.Logf("seed %d: %d faults, %d acquisitions, %d lost holds, %d violations",
-		*seed, len(all.Of(history.Fault)), acquisitions(all), lost, len(violations))
+	t.Logf("seed %d: %d faults, %d acquisitions, %d lost holds, %d runs of ticks, %d violations",
+		*seed, len(all.Of(history.Fault)), acquisitions(all), lost, len(all.Of(history.Tick)), len(violations))
 	if t.Failed() {
 		file, err := os.CreateTemp("", "coco-history-*.txt")
 		testenv.Check(t, err)

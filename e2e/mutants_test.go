@@ -45,6 +45,10 @@ func (m mutant) build(t *testing.T, name string) string {
 
 func TestTheCheckersCatchAMissingSafetyMechanism(t *testing.T) {
 	t.Parallel()
+	catchAll(t, mutants)
+}
+
+func catchAll(t *testing.T, mutants map[string]mutant) {
 	for name, m := range mutants {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

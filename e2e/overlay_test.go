@@ -15,7 +15,7 @@ const repository = ".."
 
 // editedPod builds the pod as if these files of the repository had other contents. Nil contents
 // remove a file. As the packages stay where they are, Go's build cache serves every later run.
-func editedPod(t *testing.T, name string, files map[string][]byte) string {
+func editedPod(t *testing.T, name string, files map[string][]byte, flags ...string) string {
 	dir, replace := t.TempDir(), map[string]string{}
 	for file, contents := range files {
 		original, err := filepath.Abs(filepath.Join(repository, file))
@@ -30,5 +30,5 @@ func editedPod(t *testing.T, name string, files map[string][]byte) string {
 	testenv.Check(t, err)
 	overlay := filepath.Join(dir, "overlay.json")
 	testenv.Check(t, os.WriteFile(overlay, encoded, 0o600))
-	return program(t, name, "e2e/internal/pod", "-overlay", overlay)
+	return program(t, name, "e2e/internal/pod", append(flags, "-overlay", overlay)...)
 }

@@ -30,7 +30,7 @@ const releasedCommit = "869a9dd095d597a0ebf9981928c003e677052e31"
 // library is the directories that a program which uses Coco on etcd and Redis is built from.
 var library = []string{"sdk", "etcdstore", "redisstore"}
 
-// releasedPod is today's pod, built on the released library. So the pod may use only what both have.
+// releasedPod is today's pod, built on the released library. A build tag leaves out what that lacks.
 func releasedPod(t *testing.T) string {
 	files := map[string][]byte{}
 	for _, dir := range library {
@@ -52,7 +52,7 @@ func releasedPod(t *testing.T) string {
 	for entries := tar.NewReader(bytes.NewReader(archive)); ; {
 		entry, err := entries.Next()
 		if errors.Is(err, io.EOF) {
-			return editedPod(t, "pod-released", files)
+			return editedPod(t, "pod-released", files, "-tags", "released")
 		}
 		testenv.Check(t, err)
 		if entry.Typeflag == tar.TypeReg {

@@ -18,6 +18,11 @@ const (
 	Linearizable Rule = "a fenced register is linearizable"
 	LatchCounts  Rule = "a latch counts each call once"
 	RunsOnce     Rule = "a recorded run is not repeated"
+	LeavesLast   Rule = "a member is told before others see it leave"
+	TicksInOrder Rule = "ticks run in order, and none before it is due"
+	TickOnce     Rule = "a recorded tick is not repeated"
+	TickLimit    Rule = "a tick is started no more often than its attempts allow"
+	EveryTick    Rule = "every tick runs until it succeeds or has spent its attempts"
 	OnTime       Rule = "calls return on time"
 	KnownErrors  Rule = "errors are those of the contract"
 )
@@ -59,6 +64,7 @@ func (h History) Check() []Violation {
 	for _, calls := range h.Of(OnceCall, OnceRun).byName() {
 		found = append(found, checkOnce(calls, x)...)
 	}
+	found = slices.Concat(found, checkGroup(h, x), checkSchedule(h, x))
 	for _, e := range h.Of(Overdue, Surprise) {
 		if e.Kind == Surprise {
 			found = append(found, Violation{KnownErrors, History{e}})
@@ -74,6 +80,12 @@ type excuses struct{ pauses, removals, amnesias History }
 
 func (x excuses) paused(pod string, start, end Time) bool {
 	return slices.ContainsFunc(x.pauses, func(e Event) bool { return e.Pod == pod && e.during(start, end) })
+}
+
+// atWork reports whether a holder that began earlier still counts at t. It does for as long as Hold.Err was nil,
+// whatever happened to it. Unless its process was paused, it also counts until its work stopped.
+func (x excuses) atWork(hold Event, t Time) bool {
+	return hold.Believed > t || hold.End > t && !x.paused(hold.Pod, hold.Believed, hold.End)
 }
 
 func (x excuses) forgot(start, end Time) bool {

@@ -28,10 +28,7 @@ func counted(n int64, start, end Time) Event {
 func TestCheck(t *testing.T) {
 	removed := lock("a", 1, 1, 2, 3)
 	removed.Loss = Removed
-	for name, c := range map[string]struct {
-		history History
-		broken  Rule
-	}{
+	checkCases(t, map[string]checkCase{
 		"holds in turn":            {History{lock("a", 1, 1, 2, 3), lock("b", 2, 4, 5, 6)}, ""},
 		"two holders":              {History{lock("a", 1, 1, 5, 5), lock("b", 2, 4, 5, 6)}, Exclusion},
 		"told late":                {History{lock("a", 1, 1, 2, 5), lock("b", 2, 4, 5, 6)}, ToldFirst},
@@ -58,7 +55,18 @@ func TestCheck(t *testing.T) {
 		"a run is skipped":         {History{call(OnceCall, 1, 3, Done)}, RunsOnce},
 		"an overdue call":          {History{call(Overdue, 1, 9, "")}, OnTime},
 		"an unexpected error":      {History{call(Surprise, 1, 1, "")}, KnownErrors},
-	} {
+	})
+}
+
+// checkCase is a history, and the one rule that it breaks, if any.
+type checkCase struct {
+	history History
+	broken  Rule
+}
+
+func checkCases(t *testing.T, cases map[string]checkCase) {
+	t.Helper()
+	for name, c := range cases {
 		var got, want []Rule
 		for _, v := range c.history.Check() {
 			got = append(got, v.Rule)

@@ -44,6 +44,8 @@ const (
 	// OnceCall is a call of Once, and OnceRun a run of its function.
 	OnceCall Kind = "once-call"
 	OnceRun  Kind = "once-run"
+	// Shortcut is a pod's first use of the store's optional call with this Name.
+	Shortcut Kind = "shortcut"
 	// Pause is a time in which the pod did not run.
 	Pause Kind = "pause"
 	// Overdue is a call that took longer than it may.
@@ -56,6 +58,25 @@ const (
 	Drained Kind = "drained"
 )
 
+// What pods report of the group, the partition set and the schedule. A membership is a Hold with no Limit, and the
+// work on a partition is one with a Limit of 1. Ticks are numbered, and Value is the one that an event is about.
+const (
+	// Sighting is the Members that an observer of the group was given.
+	Sighting Kind = "sighting"
+	// Serving says that the pod joins the partition set with the count in Limit.
+	Serving Kind = "serving"
+	// Tick is a run of the schedule's job, with the fields of a Hold. It is Done if the job returned nil.
+	Tick Kind = "tick"
+	// Attempt is the write that comes before a run, by the holder of Token, whose clock had reached the tick in Seen.
+	Attempt Kind = "attempt"
+	// Recorded is a write of a tick's success that the store confirmed.
+	Recorded Kind = "recorded"
+	// Overrun is an attempt that took longer than TickInterval.
+	Overrun Kind = "overrun"
+	// Newcomer is a write by a pod that has seen no sign of another since it called Run, at the tick in Seen.
+	Newcomer Kind = "newcomer"
+)
+
 // What the harness reports.
 const (
 	Fault Kind = "fault"
@@ -66,8 +87,17 @@ const (
 	Amnesia Kind = "amnesia"
 )
 
+// Lease is that of every pod.
+const Lease = 3 * time.Second
+
 // LatchCount is what every latch starts at.
 const LatchCount = 40
+
+// The names of Shortcut events.
+const (
+	SeveralNames = "several names"
+	FinishedRun  = "finished run"
+)
 
 // The places of the pods that share the shards: locks that the keeper holds, but for a moment now and
 // then, and that the standby waits on.
@@ -100,6 +130,8 @@ type Event struct {
 	Weight, Limit               int     `json:",omitzero"`
 	Outcome                     Outcome `json:",omitzero"`
 	Loss                        string  `json:",omitzero"`
+	// Members has each member's value by its token.
+	Members map[int64]string `json:",omitzero"`
 }
 
 func (e Event) String() string {
@@ -108,6 +140,14 @@ func (e Event) String() string {
 	switch e.Kind {
 	case Hold:
 		fmt.Fprintf(&text, " token=%d weight=%d/%d asked=%v believed=%v %s", e.Token, e.Weight, e.Limit, e.Asked, e.Believed, e.Loss)
+	case Tick:
+		fmt.Fprintf(&text, " tick=%d token=%d believed=%v %s", e.Value, e.Token, e.Believed, e.Loss)
+	case Attempt, Recorded, Overrun, Newcomer:
+		fmt.Fprintf(&text, " tick=%d token=%d seen=%d", e.Value, e.Token, e.Seen)
+	case Sighting:
+		fmt.Fprintf(&text, " %v", e.Members)
+	case Serving:
+		fmt.Fprintf(&text, " count=%d", e.Limit)
 	case Swap, Count, Stats:
 		fmt.Fprintf(&text, " seen=%d value=%d", e.Seen, e.Value)
 	case Delete:
@@ -137,11 +177,15 @@ func (h History) where(keep func(Event) bool) (kept History) {
 }
 
 func (h History) byName() map[string]History {
-	named := map[string]History{}
+	return groupBy(h, func(e Event) string { return e.Name })
+}
+
+func groupBy[K comparable](h History, key func(Event) K) map[K]History {
+	groups := map[K]History{}
 	for _, e := range h {
-		named[e.Name] = append(named[e.Name], e)
+		groups[key(e)] = append(groups[key(e)], e)
 	}
-	return named
+	return groups
 }
 
 func (h History) String() string {

@@ -2,14 +2,11 @@ package history
 
 import "slices"
 
-// checkOverlaps takes the holds of one resource. A holder counts for as long as Hold.Err was nil,
-// whatever happened to it. Unless its process was paused, it also counts until its work stopped.
+// checkOverlaps takes the holds of one resource.
 func checkOverlaps(holds History, x excuses) (found []Violation) {
 	var present History
 	for _, next := range holds {
-		present = present.where(func(e Event) bool {
-			return e.Believed > next.Start || e.End > next.Start && !x.paused(e.Pod, e.Believed, e.End)
-		})
+		present = present.where(func(e Event) bool { return x.atWork(e, next.Start) })
 		present = append(present, next)
 		believers := present.where(func(e Event) bool { return e.Believed >= next.Start })
 		if overfull(believers) {

@@ -56,40 +56,58 @@ func (w worker) useBriefly(hold *sdk.Hold, asked history.Time, shares ...share) 
 
 // use works for d, or until it is told to stop, and then releases the hold.
 func (w worker) use(hold *sdk.Hold, asked history.Time, d time.Duration, shares ...share) {
-	// A time that was read before Err returned nil is one at which the hold was held.
-	start := history.Now()
-	if hold.Err() != nil {
+	start, held := heldAt(hold)
+	if !held {
 		w.release(hold)
 		return
 	}
 	events := make([]history.Event, len(shares))
 	for i, s := range shares {
-		events[i] = w.begin(history.Event{
-			Kind: history.Hold, Name: s.name, Token: s.hold.Token(), Weight: s.weight, Limit: s.limit,
-			Asked: asked, Start: start, Believed: start,
-		})
+		events[i] = w.begin(s.event(asked, start))
 	}
-	ctx, cancel := context.WithTimeout(hold.Context(), d)
+	believed := w.work(hold.Context(), hold, d, start)
+	end := history.Now()
+	w.release(hold)
+	for i, e := range events {
+		e.Believed, e.End, e.Loss = believed, end, lossOf(shares[i].hold)
+		w.report(e)
+	}
+}
+
+func (s share) event(asked, start history.Time) history.Event {
+	return history.Event{
+		Kind: history.Hold, Name: s.name, Token: s.hold.Token(), Weight: s.weight, Limit: s.limit,
+		Asked: asked, Start: start, Believed: start,
+	}
+}
+
+// heldAt reads the clock first. A time that was read before Err returned nil is one at which the hold was held.
+func heldAt(hold *sdk.Hold) (now history.Time, held bool) {
+	now = history.Now()
+	return now, hold.Err() == nil
+}
+
+// work lasts for d or until ctx ends. It returns the last time at which the hold was held, given an earlier one.
+func (w worker) work(ctx context.Context, hold *sdk.Hold, d time.Duration, believed history.Time) history.Time {
+	ctx, cancel := context.WithTimeout(ctx, d)
 	defer cancel()
-	believed := start
 	for ctx.Err() == nil {
 		select {
 		case <-ctx.Done():
 		case <-time.After(w.glance):
 		}
-		if now := history.Now(); hold.Err() == nil {
+		if now, held := heldAt(hold); held {
 			believed = now
 		}
 	}
-	end := history.Now()
-	w.release(hold)
-	for i, e := range events {
-		e.Believed, e.End = believed, end
-		if loss, lost := errors.AsType[*sdk.Loss](shares[i].hold.Err()); lost {
-			e.Loss = string(loss.Reason)
-		}
-		w.report(e)
+	return believed
+}
+
+func lossOf(hold *sdk.Hold) string {
+	if loss, lost := errors.AsType[*sdk.Loss](hold.Err()); lost {
+		return string(loss.Reason)
 	}
+	return ""
 }
 
 func (w worker) release(hold *sdk.Hold) {

@@ -4,9 +4,12 @@
 //	drop, late, twice   mistreat some writes in this way, from now on
 //	stall               answer one more renewal, slowly, and no more
 //	behave              end all of those
+//	deploy              change to the usual count of partitions
 //	stats               report goroutines and memory
 //	drain               finish every call and hold, and keep the client alive
 //	exit                close the client and exit
+//
+// With the build tag "released", it uses only what the released version of Coco has.
 package main
 
 import (
@@ -34,9 +37,12 @@ type pod struct {
 	name        string
 	index, pods int
 	shards      int
-	seed        uint64
-	coco        *sdk.Client
-	backend     backend
+	// partitions is the pod's count until deploying ends.
+	partitions int
+	deploying  context.Context
+	seed       uint64
+	coco       *sdk.Client
+	backend    backend
 	// working ends when the pod is to drain.
 	working context.Context
 	lastID  atomic.Int64
@@ -51,18 +57,19 @@ func main() {
 	flag.IntVar(&p.index, "index", 0, "this pod's place among the pods")
 	flag.IntVar(&p.pods, "pods", 1, "how many pods there are")
 	flag.IntVar(&p.shards, "shards", 0, "how many shards there are")
+	flag.IntVar(&p.partitions, "partitions", history.PartitionCount, "the count of partitions to begin with")
 	flag.Uint64Var(&p.seed, "seed", 0, "the seed of this pod's choices")
 	lease := flag.Duration("lease", 0, "the client's lease")
 	kind := flag.String("store", "", "the kind of store")
 	links := flag.String("links", "", "each server's address and its proxy's, as server=proxy,...")
 	flag.Parse()
 
-	mischief := newMischief(p.seed, *lease)
+	mischief := newMischief(p, *lease)
 	var err error
 	if p.backend, err = backends[*kind](strings.Split(*links, ","), flag.Args(), mischief); err != nil {
 		log.Fatal(err)
 	}
-	p.coco, err = sdk.New(p.backend.store, sdk.WithOwner(p.name), sdk.WithLease(*lease), sdk.WithLogger(slog.New(slog.DiscardHandler)))
+	p.coco, err = sdk.New(p.withSchedules(p.backend.store), sdk.WithOwner(p.name), sdk.WithLease(*lease), sdk.WithLogger(slog.New(slog.DiscardHandler)))
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -74,9 +81,11 @@ func main() {
 }
 
 func (p *pod) obey(m *mischief) {
-	var stop context.CancelFunc
+	var stop, deployed context.CancelFunc
 	p.working, stop = context.WithCancel(context.Background())
 	defer stop()
+	p.deploying, deployed = context.WithCancel(p.working)
+	defer deployed()
 	workers := p.startWork()
 	for input := bufio.NewScanner(os.Stdin); input.Scan() && input.Text() != "exit"; {
 		switch order := input.Text(); order {
@@ -85,6 +94,8 @@ func (p *pod) obey(m *mischief) {
 			runtime.GC()
 			runtime.ReadMemStats(&memory)
 			p.finish(history.Event{Kind: history.Stats, Start: history.Now(), Seen: int64(runtime.NumGoroutine()), Value: int64(memory.HeapAlloc)})
+		case "deploy":
+			deployed()
 		case "drain":
 			stop()
 			workers.Wait()

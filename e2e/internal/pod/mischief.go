@@ -15,6 +15,7 @@ var errDropped = errors.New("the connection broke before the reply")
 
 // mischief mistreats single requests, which a TCP proxy cannot.
 type mischief struct {
+	pod   *pod
 	lease time.Duration
 	order atomic.Pointer[string]
 
@@ -24,8 +25,8 @@ type mischief struct {
 	stalled *string
 }
 
-func newMischief(seed uint64, lease time.Duration) *mischief {
-	m := &mischief{lease: lease, random: rand.New(rand.NewPCG(seed, 0))}
+func newMischief(p *pod, lease time.Duration) *mischief {
+	m := &mischief{pod: p, lease: lease, random: rand.New(rand.NewPCG(p.seed, 0))}
 	m.order.Store(new("behave"))
 	return m
 }
@@ -64,7 +65,10 @@ type stallingLease struct {
 }
 
 func (m *mischief) wrap(l store.Lease, err error) (store.Lease, error) {
-	return stallingLease{l, m}, err
+	if err != nil {
+		return nil, err
+	}
+	return withShortcuts(stallingLease{l, m}), nil
 }
 
 func (l stallingLease) Renew(ctx context.Context) error {

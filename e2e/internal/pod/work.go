@@ -24,10 +24,11 @@ type worker struct {
 func (p *pod) startWork() *sync.WaitGroup {
 	var workers sync.WaitGroup
 	// Jobs that stand twice contend within the client too.
-	for i, job := range append([]func(worker){
+	for i, job := range slices.Concat([]func(worker){
 		worker.keepPost, worker.coverPost, worker.relock, worker.swap, worker.lock, worker.lock, worker.lockBoth,
 		worker.takePermits, worker.takePermits, worker.readOrWrite, worker.lead, worker.runOnce, worker.countDown, worker.await,
-	}, p.shardJobs()...) {
+		worker.lockSeveral,
+	}, p.fleetJobs(), p.shardJobs()) {
 		w := worker{p, rand.New(rand.NewPCG(p.seed, uint64(i+1))), 50 * time.Millisecond}
 		workers.Go(func() {
 			for p.working.Err() == nil {
@@ -44,8 +45,10 @@ func (w worker) upTo(most time.Duration) time.Duration {
 }
 
 // epoch gives all pods the same name for a while.
-func epoch(stem string, length time.Duration) string {
-	return fmt.Sprint(stem, "-", int64(history.Now())/int64(length))
+func epoch(stem string, length time.Duration) string { return pastEpoch(stem, length, 0) }
+
+func pastEpoch(stem string, length, ago time.Duration) string {
+	return fmt.Sprint(stem, "-", int64((time.Duration(history.Now())-ago)/length))
 }
 
 // keepPost and coverPost see to it that any fault finds each pod holding a lock that another wants.
@@ -77,15 +80,35 @@ func (w worker) lockBoth() {
 	if w.index%2 == 0 {
 		slices.Reverse(names)
 	}
-	if hold, asked := w.acquire(w.coco.MultiLock(names)); hold != nil {
-		a, hasA := w.coco.Lock("a").HoldFrom(hold.Context())
-		b, hasB := w.coco.Lock("b").HoldFrom(hold.Context())
-		if hasA && hasB {
-			w.useBriefly(hold, asked, share{"a", a, 1, 1}, share{"b", b, 1, 1})
-		} else {
-			w.succeeded(hold.Release())
-		}
+	w.lockAll(names)
+}
+
+// lockSeveral takes a few of some names that are mostly free. So a store writes many of these multi-locks at once,
+// and meets another pod's name partway through others.
+func (w worker) lockSeveral() {
+	var names []string
+	for _, i := range w.random.Perm(10)[:3+w.random.IntN(3)] {
+		names = append(names, fmt.Sprint("several-", i))
 	}
+	w.lockAll(names)
+	time.Sleep(200 * time.Millisecond)
+}
+
+func (w worker) lockAll(names []string) {
+	hold, asked := w.acquire(w.coco.MultiLock(names))
+	if hold == nil {
+		return
+	}
+	var shares []share
+	for _, name := range names {
+		part, held := w.coco.Lock(name).HoldFrom(hold.Context())
+		if !held {
+			w.succeeded(hold.Release())
+			return
+		}
+		shares = append(shares, share{name, part, 1, 1})
+	}
+	w.useBriefly(hold, asked, shares...)
 }
 
 func (w worker) takePermits() {
@@ -142,8 +165,13 @@ func (w worker) swap() {
 	w.finish(e)
 }
 
+// runOnce now and then asks for an earlier run, whose record has had to outlast a fault.
 func (w worker) runOnce() {
-	run := epoch("run", 300*time.Millisecond)
+	var ago time.Duration
+	if w.random.IntN(4) == 0 {
+		ago = w.upTo(3 * history.Lease)
+	}
+	run := pastEpoch("run", 300*time.Millisecond, ago)
 	call := history.Event{Kind: history.OnceCall, Name: run, Start: history.Now()}
 	_, err := w.coco.Once(w.working, "once", run, func(ctx context.Context) error {
 		hold, held := sdk.HoldFrom(ctx)
