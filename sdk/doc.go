@@ -7,6 +7,8 @@
 //   - [Client.Semaphore]: at most N run this at once.
 //   - [Client.Latch]: wait for N events.
 //   - [Client.Election]: one leads, and the others can see who.
+//   - [Client.Group]: who is alive.
+//   - [Client.Partitions]: the live processes share N partitions, and each has one owner.
 //   - [Client.Once]: this run of a job is done by one, and then by nobody.
 //
 // [Lock.Do] is the usual way in. It acquires, runs a function and releases.
