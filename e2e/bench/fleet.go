@@ -35,7 +35,9 @@ func timeFleet(ctx context.Context, p plan) error {
 				}})
 			}
 			add("start, rest, join and exit", (*fleet).live)
-			add("death", (*fleet).die)
+			if p.shrink == 1 { // A lease cannot be shrunk as the rest is.
+				add("death", (*fleet).die)
+			}
 			add("rolling restart", (*fleet).restart)
 		}
 	}
@@ -102,7 +104,7 @@ func (f *fleet) die(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	lease := max(f.timed(10*time.Second), 3*time.Second)
+	const lease = 10 * time.Second
 	if _, err := f.join(ctx, link, sdk.WithLease(lease)); err != nil {
 		return "", err
 	}
