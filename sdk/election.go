@@ -52,17 +52,27 @@ func (e *Election) Lead(ctx context.Context, value string, fn func(context.Conte
 // after a pause of at most 5 s. It returns an error only for a bad name, option or argument.
 func (e *Election) Run(ctx context.Context, value string, fn func(context.Context) error) error {
 	h := orZero(e).handle.announcing(value)
-	err := h.check(ctx)
-	if fn == nil {
-		err = cmp.Or(err, errNilFunction)
-	}
-	if err != nil {
+	if err := h.checkRun(ctx, fn != nil); err != nil {
 		return h.fail("stand for", err)
 	}
+	return h.keepHolding(ctx, electionRetries, h.wait(), "a term ended with an error; standing again", fn)
+}
+
+// checkRun is check for a call that also needs a function.
+func (h *handle) checkRun(ctx context.Context, hasFunction bool) error {
+	if !hasFunction {
+		return cmp.Or(h.check(ctx), errNilFunction)
+	}
+	return h.check(ctx)
+}
+
+// keepHolding runs fn under one hold after another, until ctx ends or the client shuts down. It logs
+// the warning for each hold that ends with an error.
+func (h *handle) keepHolding(ctx context.Context, retries retry.Policy, wait time.Duration, warning string, fn func(context.Context) error) error {
 	ctx, stop := h.client.untilShutdown(ctx)
 	defer stop()
-	for range electionRetries.Attempts(ctx) {
-		ran, err := h.do(ctx, h.wait(), fn)
+	for range retries.Attempts(ctx) {
+		ran, err := h.do(ctx, wait, fn)
 		switch {
 		case ctx.Err() != nil, !ran && errors.Is(err, ErrClosed):
 			return nil
@@ -70,8 +80,7 @@ func (e *Election) Run(ctx context.Context, value string, fn func(context.Contex
 			return err
 		case ran && err != nil:
 			// A store that fails is logged where it fails, and a wait that runs out is no fault.
-			h.client.report.warn("a term ended with an error; standing again",
-				slog.String("name", h.resource.Name), slog.String("error", err.Error()))
+			h.client.report.warn(warning, slog.String("name", h.resource.Name), slog.String("error", err.Error()))
 		}
 	}
 	return nil

@@ -34,7 +34,10 @@ func TestAGroupsObserverMakesUpForASilentWatchAndDoubtsInAnOutage(t *testing.T) 
 		observer, pod := b.Pod(), b.Pod()
 		sizes := make(chan int, 16)
 		b.Go(func(ctx context.Context) error {
-			for members := range observer.Group("job").Observe(ctx) {
+			for members, err := range observer.Group("job").Observe(ctx) {
+				if err != nil {
+					return err
+				}
 				sizes <- len(members)
 			}
 			return nil

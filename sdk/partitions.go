@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"log/slog"
 
 	"github.com/coco/coco/internal/partition"
 	"github.com/coco/coco/internal/retry"
@@ -52,31 +51,14 @@ func (p *Partitions) Of(key string) int { return partition.Of(key, orZero(p).cou
 // A member that is cut off loses its partitions, and joins again by itself.
 func (p *Partitions) Run(ctx context.Context, fn func(ctx context.Context, partition int) error) error {
 	h := &orZero(p).handle
-	err := h.check(ctx)
-	if fn == nil {
-		err = cmp.Or(err, errNilFunction)
-	}
-	if err != nil {
+	if err := h.checkRun(ctx, fn != nil); err != nil {
 		return h.fail("join", err)
 	}
-	ctx, stop := h.client.untilShutdown(ctx)
-	defer stop()
 	// A membership ends without waiting for the workers, so that one which is stuck holds up no other partition.
 	work := &partitionWorkers{set: h, fn: fn, latest: map[int]*partitionWorker{}}
 	defer work.running.Wait()
-	for range partitionRetries.Attempts(ctx) {
-		ran, err := h.do(ctx, Forever, func(ctx context.Context) error { return p.serve(ctx, work) })
-		switch {
-		case ctx.Err() != nil, !ran && errors.Is(err, ErrClosed):
-			return nil
-		case !ran && errors.Is(err, ErrInvalidArgument):
-			return err
-		case ran && err != nil:
-			h.client.report.warn("a membership ended with an error; joining again",
-				slog.String("name", h.resource.Name), slog.String("error", err.Error()))
-		}
-	}
-	return nil
+	return h.keepHolding(ctx, partitionRetries, Forever, "a membership ended with an error; joining again",
+		func(ctx context.Context) error { return p.serve(ctx, work) })
 }
 
 // HoldFrom returns the hold on a partition of this set that ctx carries, for its token and its fence.

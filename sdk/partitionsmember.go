@@ -39,10 +39,9 @@ func (p *Partitions) serve(ctx context.Context, work *partitionWorkers) error {
 			m.follow(ctx, seen.state)
 		case <-due:
 		case err := <-refused:
-			if ctx.Err() != nil {
-				return nil
+			if ctx.Err() == nil {
+				return m.set.fail("observe", unavailable(err))
 			}
-			return m.set.fail("observe", unavailable(err))
 		case <-ctx.Done():
 			return nil
 		}

@@ -34,7 +34,7 @@ func ExamplePartitions() {
 			stop()
 		}
 		<-ctx.Done()
-		return nil
+		return ctx.Err()
 	}
 
 	orders := coco.Partitions("orders", 64)
