@@ -22,12 +22,12 @@ func newEvictCommand(flags *connect.Flags) *cobra.Command {
 		Short: "Ask a holder to stop, or remove its claim",
 		Long: "evict ends the holder's context with ErrLost and your reason; its release then frees the claim.\n" +
 			"With --force the claim is removed at once, though the holder may still be working.\n" +
-			"It acts on the claim that it showed you, or on nothing.",
+			"It acts on the claim that it showed you, or on nothing. A partition's NAME is SET/NUMBER.",
 		Example:           "  cocotop evict nightly-export --reason 'hung since 02:00'\n  cocotop evict report-export --token 812000 --force",
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: completeNames(flags, func(r *watch.Resource) bool { return len(r.Holders) > 0 }),
 	}
-	kind := cmd.Flags().String("kind", "", "lock, semaphore, latch, election or once; needed if several have the name")
+	kind := cmd.Flags().String("kind", "", "the kind as ls shows it, or partition; needed if several have the name")
 	token := cmd.Flags().Int64("token", 0, "the claim's token; needed for a waiter, or if there are several holders")
 	force := cmd.Flags().Bool("force", false, "remove the claim without waiting for its owner")
 	reason := cmd.Flags().String("reason", "", "what the holder is told (default: your user and host)")
@@ -65,7 +65,11 @@ func newEvictCommand(flags *connect.Flags) *cobra.Command {
 
 func chooseClaim(s *watch.Snapshot, name string, kind store.Kind, token *int64) (*watch.Claim, error) {
 	var found []*watch.Claim
-	for _, r := range s.Resources {
+	resources := s.Resources
+	if r := s.Resource(store.Resource{Kind: store.KindPartition, Name: name}); r != nil && !slices.Contains(resources, r) {
+		resources = append(slices.Clip(resources), r)
+	}
+	for _, r := range resources {
 		switch {
 		case r.Name != name, kind != "" && r.Kind != kind:
 		case token == nil:

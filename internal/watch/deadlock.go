@@ -1,6 +1,7 @@
 package watch
 
 import (
+	"iter"
 	"slices"
 
 	"github.com/coco/coco/sdk/store"
@@ -86,7 +87,7 @@ type solver struct {
 
 // solve finds what could never be granted, even if all else were released. A mere cycle is not
 // enough: a semaphore may have other holders that are free to finish. It takes linear time.
-func (g *waitGraph) solve(resources []*Resource) []Cycle {
+func (g *waitGraph) solve(resources iter.Seq[*Resource]) []Cycle {
 	if len(g.inner) == 0 {
 		return nil
 	}
@@ -95,7 +96,7 @@ func (g *waitGraph) solve(resources []*Resource) []Cycle {
 		waitGraph: g, queues: map[store.Resource]*rehearsal{}, unfinished: map[store.ClaimRef]int{},
 		blocking: map[*Claim]bool{}, finished: map[*Claim]bool{},
 	}
-	for _, r := range resources {
+	for r := range resources {
 		s.consider(r)
 	}
 	involved := slices.Clone(s.work)
@@ -139,6 +140,10 @@ func (s *solver) advance(q *rehearsal) {
 func (s *solver) finish(c *Claim) {
 	for {
 		s.finished[c] = true
+		// A partition's claim is not counted among those under its member.
+		if _, _, isPartition := SetOf(c.Resource); isPartition {
+			return
+		}
 		if c = s.outer[c.Under]; c == nil {
 			return
 		}

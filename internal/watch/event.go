@@ -30,6 +30,19 @@ const (
 	LatchFailed  EventType = "latch-failed"
 	LatchGone    EventType = "latch-gone"
 
+	MemberJoined EventType = "member-joined"
+	MemberLeft   EventType = "member-left"
+	// Rebalanced sums up the partitions of a set that have changed hands in the last few seconds.
+	Rebalanced EventType = "rebalanced"
+
+	RunStarted   EventType = "run-started"
+	RunSucceeded EventType = "run-succeeded"
+	RunFailed    EventType = "run-failed"
+	RunLost      EventType = "run-lost"
+	RunCancelled EventType = "run-cancelled"
+	RunMissed    EventType = "run-missed"
+	ScheduleGone EventType = "schedule-gone"
+
 	// WentStale is followed by Synced. Of the events between them, only losses and evictions
 	// are made up for.
 	WentStale EventType = "stale"

@@ -20,6 +20,7 @@ type Picture struct {
 	dirty  map[store.Resource]struct{}
 
 	log        eventLog
+	tallies    tallies
 	history    history
 	grantsSeen int64
 	lossesSeen int64
@@ -58,6 +59,9 @@ func newState(claims int) state {
 // Apply takes in an update that arrived at now.
 func (p *Picture) Apply(u *store.Update, now time.Time) {
 	p.history.advance(now)
+	if u.Reset || p.tallies.due(now) {
+		p.logTallies(now)
+	}
 	s := step{Picture: p, update: u, now: now, before: p.state}
 	if u.Reset {
 		p.state, p.frozen, p.dirty = newState(len(u.Claims.Put)), nil, map[store.Resource]struct{}{}
@@ -104,31 +108,56 @@ func (p *Picture) freeze(now time.Time) *Snapshot {
 	return s
 }
 
-// refreeze merges the changed resources into the sorted list, and shares all the others.
 func (p *Picture) refreeze() {
 	if len(p.dirty) == 0 {
 		return
 	}
-	merged, rest := make([]*Resource, 0, len(p.queues)), p.frozen
-	for _, r := range slices.SortedFunc(maps.Keys(p.dirty), compareResources) {
-		i, found := searchResources(rest, r)
+	p.frozen = merge(p.frozen, p.dirty, compareResources, searchResources, func(r store.Resource) (*Resource, bool) {
+		if q := p.queues[r]; q != nil {
+			return q.freeze(), true
+		}
+		return nil, false
+	})
+	p.dirty = map[store.Resource]struct{}{}
+}
+
+// merge returns a new sorted list, in which each dirty key has its present value or is left out.
+// It shares all the other values.
+func merge[K comparable, V any](
+	sorted []V, dirty map[K]struct{}, compare func(K, K) int, search func([]V, K) (int, bool), present func(K) (V, bool),
+) []V {
+	merged, rest := make([]V, 0, len(sorted)+len(dirty)), sorted
+	for _, key := range slices.SortedFunc(maps.Keys(dirty), compare) {
+		i, found := search(rest, key)
 		merged, rest = append(merged, rest[:i]...), rest[i:]
 		if found {
 			rest = rest[1:]
 		}
-		if q := p.queues[r]; q != nil {
-			merged = append(merged, q.freeze())
+		if value, exists := present(key); exists {
+			merged = append(merged, value)
 		}
 	}
-	merged = append(merged, rest...)
-	p.frozen, p.dirty = merged, map[store.Resource]struct{}{}
+	return append(merged, rest...)
+}
+
+// markDirty has the next snapshot freeze q again. A partition is frozen as part of its set.
+func (p *Picture) markDirty(q *queue) {
+	if q.parent != nil {
+		q.parent.set.dirty[q.number] = struct{}{}
+		q = q.parent
+	}
+	p.dirty[q.resource] = struct{}{}
 }
 
 // forget drops an empty queue. One that no snapshot has seen leaves no trace, so that names
 // that come and go cost nothing when nobody takes snapshots.
 func (p *Picture) forget(q *queue) {
 	delete(p.queues, q.resource)
-	if _, shown := searchResources(p.frozen, q.resource); !shown {
+	if q.parent != nil {
+		if delete(q.parent.set.queues, q.number); q.parent.empty() {
+			p.forget(q.parent)
+		}
+	} else if _, shown := searchResources(p.frozen, q.resource); !shown {
 		delete(p.dirty, q.resource)
 	}
 }

@@ -2,6 +2,7 @@ package watch
 
 import (
 	"slices"
+	"sort"
 
 	"github.com/coco/coco/sdk/store"
 )
@@ -15,11 +16,21 @@ type queue struct {
 	held  int
 	load  store.Load
 	latch *store.Latch
+	// schedule is a schedule's record, and set has a partition set's partitions.
+	schedule *store.Schedule
+	set      *setState
+	// parent is the queue of the set in which this is the partition with that number.
+	parent *queue
+	number int
 	// touched is set only during a step.
 	touched bool
 }
 
-func (q *queue) empty() bool { return len(q.claims) == 0 && q.latch == nil }
+func (q *queue) empty() bool {
+	return len(q.claims) == 0 && q.latch == nil && q.schedule == nil && (q.set == nil || len(q.set.queues) == 0)
+}
+
+func (q *queue) waits() int { return waits(q.resource.Kind, len(q.claims)-q.held) }
 
 // remove takes out the claims at these places in one pass, as a lease may take thousands.
 func (q *queue) remove(places []int) {
@@ -64,13 +75,23 @@ func (q *queue) admit(grant func(*Claim) *Claim) {
 
 // freeze copies the queue for snapshots.
 func (q *queue) freeze() *Resource {
-	claims := slices.Clone(q.claims)
-	r := &Resource{Resource: q.resource, Holders: claims[:q.held:q.held], Waiters: claims[q.held:], Latch: q.latch}
+	r := &Resource{Resource: q.resource, Latch: q.latch, Schedule: q.schedule}
+	claims, held := slices.Clone(q.claims), q.held
+	if q.set != nil {
+		r.Set = q.set.freeze(claims)
+		claims = slices.DeleteFunc(claims, func(c *Claim) bool { return isPlan(&c.Claim) })
+		held = sort.Search(len(claims), func(i int) bool { return !claims[i].Holds() })
+		for _, p := range r.Set.Claimed {
+			r.Unreadable += p.Unreadable
+		}
+	}
+	r.Holders, r.Waiters = claims[:held:held], claims[held:]
 	if len(claims) > 0 {
 		r.FrontLease, r.FrontNote = claims[0].Lease, claims[0].Note
 	}
 	for i, c := range claims {
-		r.nested = r.nested || c.Under != store.ClaimRef{}
+		// A member leaves without waiting for its partitions, so their claims keep no hold from ending.
+		r.nested = r.nested || q.parent == nil && c.Under != store.ClaimRef{}
 		if c.Unreadable {
 			r.Unreadable++
 		} else if c.Limit != store.NoLimit {
@@ -80,12 +101,12 @@ func (q *queue) freeze() *Resource {
 			}
 		}
 		switch {
-		case i == 0 && q.held > 0:
+		case i == 0 && held > 0:
 			r.InUse, r.Granted = c.Weight, c.Granted
-		case i < q.held:
+		case i < held:
 			r.InUse += c.Weight
 			r.Granted = Span{earlier(r.Granted.NotBefore, c.Granted.NotBefore), earlier(r.Granted.NotAfter, c.Granted.NotAfter)}
-		case i == q.held:
+		case i == held:
 			r.Queued = c.Queued
 		default:
 			r.Queued = earlier(r.Queued, c.Queued)

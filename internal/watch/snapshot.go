@@ -24,7 +24,8 @@ type Snapshot struct {
 	// Recalling means that details of the past are still being looked up.
 	Recalling bool
 
-	// Resources are in order of name and kind, and Clients in order of lease.
+	// Resources are in order of name and kind, and Clients in order of lease. Partitions are
+	// not among the Resources, but within their sets.
 	Resources []*Resource
 	Clients   []*Client
 	// Losses and Evictions are those of about the last day, newest first.
@@ -37,8 +38,10 @@ type Snapshot struct {
 	// Findings are the store's health, when the watcher checks it.
 	Findings []store.Finding
 
-	// Holders, Waiters and Unreadable count claims, and LostClaims those that went with the Losses.
-	Holders, Waiters, Unreadable, LostClaims int
+	// Holders and Waiters are the sums of [Resource.Holds] and [Resource.Waits].
+	Holders, Waiters int
+	// Claims and Unreadable count claims, and LostClaims those that went with the Losses.
+	Claims, Unreadable, LostClaims int
 	// GrantsSeen and LossesSeen count since the first picture.
 	GrantsSeen, LossesSeen int64
 	// History has a sample for each of the last seconds, oldest first.
@@ -53,44 +56,6 @@ type Snapshot struct {
 
 // Sample is one second of activity.
 type Sample struct{ Grants, Waiters int }
-
-// Resource is a queue, a latch or both.
-type Resource struct {
-	store.Resource
-	// Holders and Waiters are in queue order.
-	Holders, Waiters []*Claim
-	// Latch is nil for other kinds, and for a latch that has gone before its waiters.
-	Latch *store.Latch
-
-	// FrontLease and FrontNote are the first claim's. They spare a sort or a search of all
-	// resources a visit to each claim, which would be most of its time.
-	FrontLease store.LeaseID
-	FrontNote  string
-	// InUse is the holders' weight. MinLimit and MaxLimit are of the claims that have a limit.
-	InUse, MinLimit, MaxLimit int
-	Unreadable                int
-	// Granted is when the oldest holder was admitted, and Queued when the oldest waiter came.
-	Granted Span
-	Queued  time.Time
-
-	// nested says that some claim was made under a hold.
-	nested bool
-}
-
-// Claim is a claim and what has been seen of it. Its times are never later than the moment
-// they were learned, whatever other machines' clocks say.
-type Claim struct {
-	store.Claim
-	Queued time.Time
-	// Granted is zero while the claim waits.
-	Granted Span
-}
-
-// Holds reports whether c is admitted.
-func (c *Claim) Holds() bool { return !c.Granted.NotAfter.IsZero() }
-
-// Span bounds a moment that may not have been witnessed.
-type Span struct{ NotBefore, NotAfter time.Time }
 
 // Client is a live lease and its claims.
 type Client struct {
@@ -137,8 +102,15 @@ func (s *Snapshot) Now() time.Time {
 // Age is the time from t until Now, and never negative.
 func (s *Snapshot) Age(t time.Time) time.Duration { return max(s.Now().Sub(t), 0) }
 
-// Resource returns nil if r has no claims and is no latch.
+// Resource returns nil if r has no claims and no record. It also finds a partition.
 func (s *Snapshot) Resource(r store.Resource) *Resource {
+	if name, number, isPartition := SetOf(r); isPartition {
+		var p Partition
+		if set := s.Resource(name); set != nil {
+			p, _ = set.Set.Partition(number)
+		}
+		return p.Resource
+	}
 	i, found := searchResources(s.Resources, r)
 	if !found {
 		return nil
@@ -160,47 +132,18 @@ func (s *Snapshot) Owner(id store.LeaseID) store.Owner {
 // Eviction returns nil unless c's owner has been asked to give it up.
 func (s *Snapshot) Eviction(c *Claim) *store.EvictionInfo { return s.evictions[c.Ref()] }
 
-// Claims returns the whole queue in a new slice.
-func (r *Resource) Claims() []*Claim { return slices.Concat(r.Holders, r.Waiters) }
-
-// Find returns the claim that is the very same as c, or nil.
-func (r *Resource) Find(c *store.Claim) *Claim {
-	for _, claims := range [][]*Claim{r.Holders, r.Waiters} {
-		if i, found := search(claims, c); found {
-			return claims[i]
-		}
-	}
-	return nil
-}
-
-// Successors are the waiters that would hold if c left.
-func (r *Resource) Successors(c *Claim) []*Claim {
-	var load store.Load
-	var admitted []*Claim
-	for _, other := range r.Claims() {
-		if other.Key == c.Key {
-			continue
-		}
-		if !load.Admits(&other.Claim) {
-			break
-		}
-		load.Add(&other.Claim)
-		if !other.Holds() {
-			admitted = append(admitted, other)
-		}
-	}
-	return admitted
-}
-
 // derive fills in what follows from the resources. It runs outside the watcher's lock.
 func (s *Snapshot) derive() {
 	for _, r := range s.Resources {
-		s.Holders += len(r.Holders)
-		s.Waiters += len(r.Waiters)
+		s.Holders += r.Holds()
+		s.Waiters += r.Waits()
 		s.Unreadable += r.Unreadable
 		if r.nested {
 			r.each(s.graph.add)
 		}
+	}
+	for r := range s.queues {
+		s.Claims += len(r.Holders) + len(r.Waiters)
 	}
 	for _, l := range s.Losses {
 		s.LostClaims += len(l.Held) + len(l.Awaited)
@@ -209,7 +152,7 @@ func (s *Snapshot) derive() {
 	for _, c := range s.Clients {
 		c.list = list
 	}
-	s.Deadlocks = s.graph.solve(s.Resources)
+	s.Deadlocks = s.graph.solve(s.queues)
 
 	slices.SortFunc(s.Clients, func(a, b *Client) int { return cmp.Compare(a.ID, b.ID) })
 	slices.SortFunc(s.Losses, func(a, b *store.Loss) int {
@@ -221,21 +164,27 @@ func (s *Snapshot) derive() {
 	slices.SortFunc(s.Strays, func(a, b store.Stray) int { return strings.Compare(a.Key, b.Key) })
 }
 
-func (s *Snapshot) listClaimsByClient() {
+// queues yields the resources, each set followed by its partitions.
+func (s *Snapshot) queues(yield func(*Resource) bool) {
 	for _, r := range s.Resources {
+		if !yield(r) {
+			return
+		}
+		for i := 0; r.Set != nil && i < len(r.Set.Claimed); i++ {
+			if !yield(r.Set.Claimed[i].Resource) {
+				return
+			}
+		}
+	}
+}
+
+func (s *Snapshot) listClaimsByClient() {
+	for r := range s.queues {
 		r.each(func(c *Claim) {
 			if client := s.clients[c.Lease]; client != nil {
 				client.add(c)
 			}
 		})
-	}
-}
-
-func (r *Resource) each(visit func(*Claim)) {
-	for _, claims := range [][]*Claim{r.Holders, r.Waiters} {
-		for _, c := range claims {
-			visit(c)
-		}
 	}
 }
 

@@ -35,11 +35,11 @@ func (s *step) run() {
 	s.gatherLingering()
 	s.putClaims()
 	s.putLatches()
+	s.putSchedules()
 	for _, q := range s.order {
 		q.touched = false
-		s.waiters += q.held
 		q.admit(s.grant)
-		s.waiters -= q.held
+		s.waiters += q.waits()
 		if q.empty() {
 			s.forget(q)
 		}
@@ -60,12 +60,25 @@ func (s *step) run() {
 func (s *step) touch(r store.Resource) *queue {
 	q := s.queues[r]
 	if q == nil {
-		q = &queue{resource: r}
-		s.queues[r] = q
+		q = s.newQueue(r)
 	}
 	if !q.touched {
-		q.touched, s.dirty[r] = true, struct{}{}
-		s.order = append(s.order, q)
+		q.touched, s.order = true, append(s.order, q)
+		s.markDirty(q)
+		// The end of the step counts its waiters again.
+		s.waiters -= q.waits()
+	}
+	return q
+}
+
+func (s *step) newQueue(r store.Resource) *queue {
+	q := &queue{resource: r}
+	s.queues[r] = q
+	if r.Kind == store.KindPartitionSet {
+		q.set = newSetState(s.now)
+	} else if set, number, isPartition := SetOf(r); isPartition {
+		q.parent, q.number = s.touch(set), number
+		q.parent.set.queues[number] = q
 	}
 	return q
 }
@@ -82,12 +95,6 @@ func (s *step) recount(e Event) {
 	if !s.asOf.IsZero() {
 		e.At = s.now
 		s.log.add(e)
-	}
-}
-
-func (s *step) witnessClaim(what EventType, c *Claim) {
-	if !s.update.Reset {
-		s.witness(Event{Type: what, Resource: c.Resource, Lease: c.Lease, Owner: s.owner(c.Lease), Token: c.Token, Detail: c.Note})
 	}
 }
 
@@ -120,9 +127,8 @@ func (s *step) removeClaims() {
 		places[q] = append(places[q], place)
 		delete(s.tokens, slot)
 		s.countClaim(q.claims[place].Lease, -1)
-		s.touch(slot.Resource)
-		if place >= q.held {
-			s.waiters--
+		if s.touch(slot.Resource); q.set != nil {
+			q.set.changed = s.now
 		}
 		s.depart(q.claims[place])
 	}
@@ -174,9 +180,7 @@ func (s *step) putClaims() {
 	slices.SortFunc(arrivals, func(a, b *Claim) int { return compareClaims(&a.Claim, &b.Claim) })
 	for _, c := range arrivals {
 		q := s.touch(c.Resource)
-		s.waiters += q.held + 1
 		q.insert(c)
-		s.waiters -= q.held
 		if len(q.claims) > q.held+1 || !q.load.Admits(&c.Claim) {
 			s.witnessClaim(Queued, c)
 		}
@@ -210,8 +214,10 @@ func (s *step) grant(c *Claim) *Claim {
 		holder := &Claim{Claim: c.Claim, Queued: c.Queued, Granted: Span{s.now, s.now}}
 		// A claim that outlasts its lost lease may reach the front, but nobody is there to be granted it.
 		if s.lossOf(c.Lease) == nil {
-			s.grantsSeen++
-			s.history.current.Grants++
+			if kind := c.Resource.Kind; kind != store.KindPartition && !HasMembers(kind) {
+				s.grantsSeen++
+				s.history.current.Grants++
+			}
 			s.witnessClaim(Granted, holder)
 		}
 		return holder
@@ -236,7 +242,8 @@ func (s *step) dateGrant(g store.Granted) {
 		dated := *q.claims[place]
 		at := earlier(later(g.At, dated.Granted.NotBefore), dated.Granted.NotAfter)
 		dated.Granted = Span{at, at}
-		q.claims[place], s.dirty[g.Resource] = &dated, struct{}{}
+		q.claims[place] = &dated
+		s.markDirty(q)
 	}
 }
 

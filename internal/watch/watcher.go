@@ -126,6 +126,7 @@ func (w *Watcher) follow(ctx context.Context, inspector store.Inspector) {
 		}
 		w.change(func() {
 			if w.problem == nil && !w.picture.asOf.IsZero() {
+				w.picture.logTallies(time.Now())
 				w.picture.log.add(Event{At: time.Now(), Type: WentStale, Detail: err.Error()})
 			}
 			w.problem = err

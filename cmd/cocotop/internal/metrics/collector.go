@@ -16,8 +16,8 @@ func describe(name, help string, labels ...string) *prometheus.Desc {
 }
 
 var (
-	holders     = describe("holders", "Claims that hold.", "kind", "group")
-	waiters     = describe("waiters", "Claims that wait.", "kind", "group")
+	holders     = describe("holders", "Claims that hold. A group or a partition set counts once.", "kind", "group")
+	waiters     = describe("waiters", "Claims that wait, other than standbys.", "kind", "group")
 	oldestWait  = describe("oldest_wait_seconds", "Age of the oldest wait.", "kind", "group")
 	oldestHold  = describe("oldest_hold_seconds", "Time for which the oldest hold is known to have lasted.", "kind", "group")
 	lostHolds   = describe("lost_holds", "Holds known to have gone with the lost leases of the last day.", "kind", "group")
@@ -45,8 +45,12 @@ func NewCollector(snapshot func() *watch.Snapshot, groups Groups) prometheus.Col
 	return &collector{snapshot, groups}
 }
 
-// Describe can collect, because every series is always there: an alert needs the zeros.
-func (c *collector) Describe(out chan<- *prometheus.Desc) { prometheus.DescribeByCollect(c, out) }
+// Describe can collect, because every series but a schedule's times is always there: an alert needs the zeros.
+func (c *collector) Describe(out chan<- *prometheus.Desc) {
+	prometheus.DescribeByCollect(c, out)
+	out <- lastSuccess
+	out <- nextDue
+}
 
 type series struct {
 	kind  store.Kind
@@ -56,6 +60,7 @@ type series struct {
 type totals struct {
 	holders, waiters, lostHolds, deadlocked, failed int
 	oldestWait, oldestHold                          time.Duration
+	standingTotals
 }
 
 func (c *collector) Collect(out chan<- prometheus.Metric) {
@@ -71,6 +76,7 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 		gauge(oldestHold, t.oldestHold.Seconds(), kind, key.group)
 		gauge(lostHolds, float64(t.lostHolds), kind, key.group)
 		gauge(deadlocked, float64(t.deadlocked), kind, key.group)
+		t.report(key, gauge)
 		if key.kind == store.KindLatch {
 			gauge(failed, float64(t.failed), key.group)
 		}
@@ -95,6 +101,9 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 func (c *collector) total(s *watch.Snapshot) map[series]*totals {
 	all := map[series]*totals{}
 	for _, kind := range store.Kinds() {
+		if kind == store.KindPartition {
+			continue // Partitions are counted with their sets.
+		}
 		all[series{kind, otherGroup}] = &totals{}
 		for _, g := range c.groups {
 			all[series{kind, g.name}] = &totals{}
@@ -109,12 +118,14 @@ func (c *collector) total(s *watch.Snapshot) map[series]*totals {
 	}
 	for _, r := range s.Resources {
 		t := of(r.Resource)
-		t.holders += len(r.Holders)
-		t.waiters += len(r.Waiters)
-		if len(r.Holders) > 0 {
+		t.holders += r.Holds()
+		t.waiters += r.Waits()
+		if watch.IsStanding(r.Kind) {
+			t.add(s, r)
+		} else if len(r.Holders) > 0 {
 			t.oldestHold = max(t.oldestHold, s.Age(r.Granted.NotAfter))
 		}
-		if len(r.Waiters) > 0 {
+		if r.Waits() > 0 {
 			t.oldestWait = max(t.oldestWait, s.Age(r.Queued))
 		}
 		if s.Jam(r.Resource) != watch.NoJam {
@@ -125,8 +136,8 @@ func (c *collector) total(s *watch.Snapshot) map[series]*totals {
 		}
 	}
 	for _, loss := range s.Losses {
-		for i := range loss.Held {
-			of(loss.Held[i].Resource).lostHolds++
+		for _, held := range watch.Fold(loss.Held) {
+			of(held.Resource).lostHolds++
 		}
 	}
 	return all

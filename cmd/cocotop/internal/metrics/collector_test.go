@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/testutil"
 	"github.com/prometheus/common/expfmt"
 
@@ -38,6 +39,54 @@ func TestCollector(t *testing.T) {
 	} {
 		if !strings.Contains(string(text), "coco_cluster_"+line+"\n") {
 			t.Errorf("there is no %s in\n%s%v", line, text, err)
+		}
+	}
+}
+
+func TestAFleet(t *testing.T) {
+	s := watchtest.Fleet()
+	var groups Groups
+	if groups.Set("orders=orders") != nil || groups.Set("invoices=invoices") != nil {
+		t.Fatal("a group is misread")
+	}
+	registry := prometheus.NewPedanticRegistry()
+	registry.MustRegister(NewCollector(s.Take, groups))
+	if problems, err := testutil.GatherAndLint(registry); err != nil || len(problems) > 0 {
+		t.Errorf("lint: %v %v", problems, err)
+	}
+	families, err := registry.Gather()
+	if err != nil {
+		t.Fatal(err)
+	}
+	got := map[string]float64{}
+	for _, family := range families {
+		for _, metric := range family.GetMetric() {
+			key := strings.TrimPrefix(family.GetName(), "coco_cluster_")
+			for _, label := range metric.GetLabel() {
+				key += " " + label.GetValue()
+			}
+			got[key] = metric.GetGauge().GetValue()
+		}
+	}
+	ago := func(d time.Duration) float64 { return float64(s.Now.Add(-d).Unix()) }
+	for key, want := range map[string]float64{
+		"holders other partition-set": 1, "holders other group": 1, "lost_holds orders partition-set": 1,
+		"waiters other election": 0, "oldest_wait_seconds other election": 0, "oldest_hold_seconds other election": 0,
+		"waiters invoices schedule": 0, "oldest_hold_seconds orders partition-set": 0, "standbys other election": 2, "standbys invoices schedule": 2,
+		"members other group": 3, "members orders partition-set": 2, "partitions other": 1024,
+		"unowned_partitions other": 0, "unowned_partitions orders": 6, "moving_partitions orders": 0, "stuck_partitions orders": 1,
+		"running_schedules invoices": 1, "unattended_schedules other": 1,
+		"schedule_failed_attempts other": 3, "schedule_failed_ticks other": 1, "schedule_failed_ticks invoices": 0,
+		"schedule_last_success_timestamp_seconds invoices": ago(time.Hour + 10*time.Second),
+		"schedule_next_due_timestamp_seconds other":        ago(26*time.Hour + 2*time.Second),
+	} {
+		if value, found := got[key]; !found || value != want {
+			t.Errorf("%s = %v (found: %t), want %v", key, value, found, want)
+		}
+	}
+	for _, key := range []string{"holders other partition", "schedule_next_due_timestamp_seconds orders"} {
+		if _, found := got[key]; found {
+			t.Errorf("there is a series %s", key)
 		}
 	}
 }

@@ -30,13 +30,15 @@ type owner struct {
 
 type resource struct {
 	name
-	State   string   `json:"state"`
-	Flags   []string `json:"flags"`
-	InUse   int      `json:"in_use"`
-	Limit   int      `json:"limit,omitempty"`
-	Holders []claim  `json:"holders"`
-	Waiters []claim  `json:"waiters"`
-	Latch   *latch   `json:"latch,omitempty"`
+	State      string        `json:"state"`
+	Flags      []string      `json:"flags"`
+	InUse      int           `json:"in_use"`
+	Limit      int           `json:"limit,omitempty"`
+	Holders    []claim       `json:"holders"`
+	Waiters    []claim       `json:"waiters"`
+	Latch      *latch        `json:"latch,omitempty"`
+	Partitions *partitionSet `json:"partitions,omitempty"`
+	Schedule   *schedule     `json:"schedule,omitempty"`
 }
 
 type claim struct {
@@ -69,8 +71,14 @@ type client struct {
 	owner
 	TTL     float64   `json:"lease_seconds"`
 	Started time.Time `json:"started"`
-	Holds   []name    `json:"holds"`
-	Waits   []name    `json:"waits"`
+	Holds   []holding `json:"holds"`
+	Waits   []holding `json:"waits"`
+}
+
+// holding is a claim, or all of a client's claims in a partition set.
+type holding struct {
+	name
+	Partitions []int `json:"partitions,omitempty"`
 }
 
 type loss struct {
@@ -82,7 +90,7 @@ type loss struct {
 }
 
 type lostClaim struct {
-	name
+	holding
 	Token int64  `json:"token"`
 	Note  string `json:"note,omitempty"`
 }
@@ -180,24 +188,33 @@ func newResource(s *view.Scene, r *watch.Resource) resource {
 		name: name(r.Resource), State: s.State(r).String(), Flags: convert(s.Troubles(r), view.State.String),
 		InUse: r.InUse, Limit: r.MinLimit, Holders: convert(r.Holders, newClaim), Waiters: convert(r.Waiters, newClaim),
 	}
+	if r.Set != nil {
+		out.Partitions = newPartitionSet(s, r.Set)
+	}
+	if r.Schedule != nil {
+		out.Schedule = newSchedule(r)
+	}
 	if l := r.Latch; l != nil {
 		out.Latch = &latch{Count: l.Count, Remaining: l.Remaining, Failed: l.Failed, Cause: l.Cause, Expires: printable(l.Expires)}
 	}
 	return out
 }
 
+func newHolding(h watch.Holding) holding { return holding{name(h.Resource), h.Partitions} }
+
 func newClient(c *watch.Client) client {
-	nameOf := func(c *watch.Claim) name { return name(c.Resource) }
-	return client{newOwner(c.Owner, c.ID), c.TTL.Seconds(), printable(c.Started), convert(c.Holds(), nameOf), convert(c.Waits(), nameOf)}
+	holds, waits := convert(watch.FoldLive(c.Holds()), newHolding), convert(watch.FoldLive(c.Waits()), newHolding)
+	return client{newOwner(c.Owner, c.ID), c.TTL.Seconds(), printable(c.Started), holds, waits}
 }
 
 func newLoss(l *store.Loss) loss {
-	went := func(c store.Claim) lostClaim { return lostClaim{name(c.Resource), c.Token, c.Note} }
-	return loss{newOwner(l.Owner, l.ID), span{printable(l.NotBefore), l.NotAfter}, l.ClaimsKnown, convert(l.Held, went), convert(l.Awaited, went)}
+	went := func(h watch.Holding) lostClaim { return lostClaim{newHolding(h), h.Claim.Token, h.Claim.Note} }
+	held, awaited := convert(watch.Fold(l.Held), went), convert(watch.Fold(l.Awaited), went)
+	return loss{newOwner(l.Owner, l.ID), span{printable(l.NotBefore), l.NotAfter}, l.ClaimsKnown, held, awaited}
 }
 
 func newEviction(e *store.EvictionInfo) eviction {
-	return eviction{newOwner(e.Owner, e.Claim.Lease), lostClaim{name: name(e.Resource), Token: e.Token}, e.Reason, e.Forced, printable(e.At)}
+	return eviction{newOwner(e.Owner, e.Claim.Lease), lostClaim{holding: holding{name: name(e.Resource)}, Token: e.Token}, e.Reason, e.Forced, printable(e.At)}
 }
 
 type event struct {
@@ -215,7 +232,7 @@ func WriteEvent(w io.Writer, e *watch.Event) error {
 	if e.Resource != (store.Resource{}) {
 		out.name = new(name(e.Resource))
 	}
-	if e.Lease != 0 {
+	if e.Lease != 0 || e.Owner.Name != "" {
 		out.owner = new(newOwner(e.Owner, e.Lease))
 	}
 	encoded, err := safe.JSON(out)

@@ -24,6 +24,9 @@ func WriteTables(w io.Writer, scene *view.Scene, filter view.Filter) error {
 	default:
 		writeTable(out, &resources.Table, rows)
 	}
+	if partition := scene.PartitionNamed(filter); partition != nil {
+		writeLines(out, nil, partition)
+	}
 	lost := scene.Page(view.Target{Kind: view.Lost})
 	if rows := lost.Table.Arrange(filter, lost.Table.Order); len(rows) > 0 {
 		fmt.Fprintln(out)

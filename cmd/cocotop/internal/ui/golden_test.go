@@ -48,6 +48,12 @@ func TestEachViewAtEachSize(t *testing.T) {
 		{"client", "2/export-1\r\r"}, {"loss", "3/stock\r\r"}, {"eviction", "3/cache\r\r"},
 		{"confirmation", "/nightly\rE"}, {"help", "?"},
 	}
+	fleetViews := []struct{ name, keys string }{
+		{"fleet", ""}, {"fleet's clients", "2"}, {"fleet's losses", "3"}, {"fleet's loss", "3\r"}, {"fleet's events", "4"},
+		{"partition set", "/orders\r\r"}, {"partition", "/orders\r\r/stuck\r\r"}, {"group", "/group\r\r"}, {"election", "/leader\r\r"},
+		{"schedule", "/invoices\r\r"}, {"failing schedule", "/backup\r\r"}, {"schedule with no pod", "/cleanup\r\r"},
+	}
+	fleet := Fleet()
 	for _, size := range [][2]int{{80, 24}, {200, 50}, {40, 10}} {
 		var got strings.Builder
 		add := func(name string, s *screen) {
@@ -76,6 +82,11 @@ func TestEachViewAtEachSize(t *testing.T) {
 		}
 		s.tick()
 		add("stale", s)
+		for _, view := range fleetViews {
+			s := newScreen(t, fleet, size[0], size[1])
+			s.keys(view.keys)
+			add(view.name, s)
+		}
 
 		file := fmt.Sprintf("testdata/%dx%d.golden", size[0], size[1])
 		if *update {

@@ -24,6 +24,12 @@ func helpPage() view.Page {
 		{"deadlock", "holders wait for each other in a circle"},
 		{"limits differ", "a semaphore's callers declare different limits"},
 		{"evicting", "the holder was asked to stop and has not released"},
+		{"moving", "partitions are changing hands"},
+		{"stuck", "a partition's owner has not let go for 30s"},
+		{"unowned", "nobody works on some partitions"},
+		{"failing", "a schedule has failed or missed a tick since its last success"},
+		{"overdue", "a schedule's tick has not started 2m after it was due"},
+		{"no pod", "no live process runs the schedule or the partition set"},
 		{"late", "the client has missed a renewal of its lease"},
 		{"STALE", "the store cannot be followed, and this is the last picture"},
 	} {

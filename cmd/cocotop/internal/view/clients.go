@@ -12,15 +12,13 @@ func (s *Scene) clientsPage() Page {
 	all := s.Clients
 	claims := func(title string, spare int, of func(*watch.Client) []*watch.Claim) Column {
 		// The lists are made on first use, which must not be when a cell is drawn.
-		lists := make([][]*watch.Claim, len(all))
+		lists := make([][]watch.Holding, len(all))
 		for i, c := range all {
-			lists[i] = of(c)
+			lists[i] = watch.FoldLive(of(c))
 		}
 		return Column{
 			Title: title, Squeeze: 14, Spare: spare, Urgent: true,
-			Cell: func(i int) Line {
-				return orNone(list(lists[i], func(c *watch.Claim) string { return c.Resource.Name }))
-			},
+			Cell: func(i int) Line { return orNone(list(lists[i], holdingName)) },
 			Rank: func(i int) int64 { return int64(len(lists[i])) },
 		}
 	}
@@ -39,12 +37,17 @@ func (s *Scene) clientsPage() Page {
 					Rank: func(i int) int64 { return int64(s.LeaseLeft[all[i].ID]) },
 				},
 				claims("HOLDS", 0, (*watch.Client).Holds),
-				claims("WAITS FOR", 1, (*watch.Client).Waits),
+				claims("WAITS FOR", 1, blockedOn),
 			},
 			Matches: func(i int, f Filter) bool { return f.Client(all[i]) },
 			Row:     func(i int) Row { return Row{ID: RowID{lease: all[i].ID}, Opens: clientTarget(all[i].ID)} },
 		},
 	}
+}
+
+// blockedOn leaves out where c only stands by, or is next for a partition. Its detail has those too.
+func blockedOn(c *watch.Client) []*watch.Claim {
+	return slices.DeleteFunc(slices.Clone(c.Waits()), func(c *watch.Claim) bool { return watch.IsStanding(c.Resource.Kind) })
 }
 
 // leaseLeft warns of a lease that has missed a renewal, which comes at each third or sooner.

@@ -40,7 +40,12 @@ func (s *Scene) resourcePage(name store.Resource) Page {
 	for _, trouble := range s.Troubles(r) {
 		page.Intro = append(page.Intro, s.explain(r, trouble)...)
 	}
-	if r.Kind == store.KindElection && len(r.Holders) > 0 {
+	switch {
+	case r.Set != nil:
+		return s.setPage(r, page.Intro)
+	case r.Kind == store.KindSchedule && r.Unreadable == 0:
+		return s.schedulePage(r, page.Intro)
+	case r.Kind == store.KindElection && len(r.Holders) > 0:
 		page.Intro = append(page.Intro, Say(Plain, "The leader announces %q.", r.Holders[0].Value))
 	}
 	page.Table = s.queueTable(r)
@@ -53,7 +58,11 @@ func (s *Scene) resourcePage(name store.Resource) Page {
 
 func (s *Scene) summary(r *watch.Resource) Line {
 	waiting := Say(Plain, "%d waiting", len(r.Waiters))
-	switch l := r.Latch; {
+	switch l, standing := r.Latch, s.standingSummary(r); {
+	case r.Kind == store.KindGroup:
+		return Word(Plain, Count(len(r.Holders), "member"))
+	case standing != nil:
+		return standing
 	case l != nil:
 		counted := Join(" ", progressBar(l), Say(Plain, "%d of %d counted", l.Count-l.Remaining, l.Count))
 		return Join(" · ", counted, waiting, Say(Plain, "expires in %s", Duration(l.Expires.Sub(s.Now()))))
@@ -71,7 +80,11 @@ func (s *Scene) queueTable(r *watch.Resource) Table {
 	owner := textColumn("OWNER", 14, 0, func(i int) string { return s.who(claims[i]) })
 	host := textColumn("HOST", 10, 5, func(i int) string { return s.Owner(claims[i].Lease).Host })
 	pid := numberColumn("PID", 6, func(i int) int { return s.Owner(claims[i].Lease).PID })
-	return s.claimTable(claims, func(c *watch.Claim) Target { return clientTarget(c.Lease) }, place, owner, host, pid)
+	leading := []Column{place, owner, host, pid}
+	if r.Kind == store.KindGroup {
+		leading = slices.Insert(leading, 2, textColumn("VALUE", 20, 0, func(i int) string { return claims[i].Value }))
+	}
+	return s.claimTable(claims, func(c *watch.Claim) Target { return clientTarget(c.Lease) }, leading...)
 }
 
 func (s *Scene) standing(c *watch.Claim, place string) Line {
@@ -80,28 +93,47 @@ func (s *Scene) standing(c *watch.Claim, place string) Line {
 		return unreadable.line()
 	case s.Eviction(c) != nil:
 		return evicting.line()
+	case c.Holds() && watch.HasMembers(c.Resource.Kind):
+		return Word(Good, "member")
 	case c.Holds():
 		return Word(Good, "holds")
+	case watch.HasStandbys(c.Resource.Kind):
+		return Word(Good, strings.TrimSpace("standby "+place))
 	}
 	return Join(" ", Word(Accent, "waits"), Word(Accent, place))
 }
 
+// ageColumn says for how long each row's claim has held or waited. A row may have none.
+func (s *Scene) ageColumn(spare int, claim func(row int) *watch.Claim) Column {
+	since := func(row int) (span watch.Span, known bool) {
+		switch c := claim(row); {
+		case c == nil:
+			return watch.Span{}, false
+		case c.Holds():
+			return c.Granted, true
+		default:
+			return watch.Span{NotBefore: c.Queued, NotAfter: c.Queued}, true
+		}
+	}
+	return Column{
+		Title: "FOR", Numeric: true, Spare: spare,
+		Cell: func(row int) Line {
+			span, known := since(row)
+			return when(known, s.heldFor(span))
+		},
+		Rank: func(row int) int64 {
+			span, known := since(row)
+			return ageRank(known, span.NotBefore.UnixNano())
+		},
+	}
+}
+
 // claimTable has the leading columns, and then those that suit any list of claims.
 func (s *Scene) claimTable(claims []*watch.Claim, opens func(*watch.Claim) Target, leading ...Column) Table {
-	since := func(c *watch.Claim) watch.Span {
-		if c.Holds() {
-			return c.Granted
-		}
-		return watch.Span{NotBefore: c.Queued, NotAfter: c.Queued}
-	}
 	return Table{
 		Len: len(claims),
 		Columns: append(leading,
-			Column{
-				Title: "FOR", Numeric: true, Spare: 1,
-				Cell: func(i int) Line { return Word(Plain, s.heldFor(since(claims[i]))) },
-				Rank: func(i int) int64 { return ageRank(true, since(claims[i]).NotBefore.UnixNano()) },
-			},
+			s.ageColumn(1, func(i int) *watch.Claim { return claims[i] }),
 			Column{
 				Title: "TAKES", Numeric: true, Spare: 4,
 				Cell: func(i int) Line { return demand(&claims[i].Claim) },
@@ -116,7 +148,7 @@ func (s *Scene) claimTable(claims []*watch.Claim, opens func(*watch.Claim) Targe
 		),
 		Matches: func(i int, f Filter) bool {
 			c := claims[i]
-			return f.in(s.who(c), c.Note) || f.resource(c.Resource)
+			return f.in(s.who(c), c.Note, c.Value) || f.resource(c.Resource)
 		},
 		Row: func(i int) Row {
 			c := claims[i]
@@ -129,7 +161,7 @@ func claimID(c *store.Claim) RowID { return RowID{resource: c.Resource, number: 
 
 func demand(c *store.Claim) Line {
 	switch {
-	case c.Unreadable || !c.Resource.Kind.CanHold():
+	case c.Unreadable || !c.Resource.Kind.CanHold() || watch.HasMembers(c.Resource.Kind):
 		return none
 	case c.Resource.Kind == store.KindSemaphore:
 		return Say(Plain, "%d of %d", c.Weight, c.Limit)

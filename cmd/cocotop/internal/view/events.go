@@ -8,6 +8,9 @@ import (
 
 var eventTones = map[watch.EventType]Tone{
 	watch.Granted: Good, watch.LatchOpened: Good, watch.Synced: Good,
+	watch.MemberJoined: Good, watch.RunSucceeded: Good,
+	watch.Rebalanced: Accent, watch.RunStarted: Accent,
+	watch.RunMissed: Warn, watch.RunFailed: Bad, watch.RunLost: Bad,
 	watch.Queued:        Accent,
 	watch.EvictionAsked: Warn, watch.Evicted: Warn,
 	watch.LeaseLost: Bad, watch.ClaimLost: Bad, watch.LatchFailed: Bad, watch.WentStale: Bad,

@@ -33,6 +33,10 @@ func (s *Scene) EvictionPlan(c *watch.Claim, force bool) []Line {
 	next := Say(Plain, "Nobody takes over.")
 	if successors := r.Successors(c); len(successors) > 0 {
 		next = Say(Plain, "Takes over: %s.", s.whoAll(successors))
+	} else if c.Resource.Kind == store.KindPartition {
+		next = Say(Plain, "Nobody else waits for it. Its member takes it again if it is still to have it.")
+	} else if r.Set != nil {
+		next = Say(Plain, "Its partitions are shared out, and then it joins again.")
 	}
 	return []Line{title, next, facts, effect}
 }

@@ -13,6 +13,9 @@ type Filter struct {
 	lower string
 	// inAState spares working out each resource's state for a text that is in none.
 	inAState bool
+	// set and number are those of the partition that has the text as its name, if one could.
+	set    store.Resource
+	number int
 }
 
 // NewFilter returns the filter for text.
@@ -21,6 +24,9 @@ func NewFilter(text string) Filter {
 		return Filter{}
 	}
 	f := Filter{lower: strings.ToLower(text)}
+	if set, number, isPartition := watch.SetOf(store.Resource{Kind: store.KindPartition, Name: text}); isPartition {
+		f.set, f.number = set, number
+	}
 	for _, state := range stateWords {
 		f.inAState = f.inAState || f.in(state.word)
 	}
@@ -41,7 +47,7 @@ func (f Filter) lease(owner store.Owner, id store.LeaseID) bool {
 func (f Filter) Resource(s *Scene, r *watch.Resource) bool {
 	claim := func(c *watch.Claim) bool { return f.in(s.Owner(c.Lease).Name, c.Note) }
 	switch {
-	case f.resource(r.Resource), f.inAState && f.in(s.State(r).String()):
+	case f.resource(r.Resource), f.inAState && f.in(s.State(r).String()), watch.IsStanding(r.Kind) && f.standing(s, r):
 		return true
 	case len(r.Holders)+len(r.Waiters) == 1:
 		return f.in(s.Owner(r.FrontLease).Name, r.FrontNote)

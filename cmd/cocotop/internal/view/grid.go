@@ -44,22 +44,46 @@ func (g *Grid) Draw(t *Table, rows []int, marked *Mark, width int) iter.Seq[Line
 		}
 		g.wanted[i] = max(g.wanted[i], titles[i].Width())
 	}
-	for _, row := range rows {
-		for i := range t.Columns {
-			g.wanted[i] = max(g.wanted[i], t.Columns[i].Cell(row).Width())
-		}
-	}
+	g.measure(t, rows)
 	g.share(t.Columns, sorted, width)
 	return func(yield func(Line) bool) {
-		if !yield(g.line(t.Columns, func(i int) Line { return titles[i] }).Cut(width)) {
+		if !yield(g.line(t, nil, func(i int) Line { return titles[i] }).Cut(width)) {
 			return
 		}
 		for _, row := range rows {
-			if !yield(g.line(t.Columns, func(i int) Line { return t.Columns[i].Cell(row) }).Cut(width)) {
+			if !yield(g.line(t, t.Summary.of(row), func(i int) Line { return t.Columns[i].Cell(row) }).Cut(width)) {
 				return
 			}
 		}
 	}
+}
+
+// measure widens the first column under a summary by what the summary lacks.
+func (g *Grid) measure(t *Table, rows []int) {
+	widest := 0
+	for _, row := range rows {
+		summary := t.Summary.of(row)
+		widest = max(widest, summary.Width())
+		for i := range t.Columns {
+			if summary == nil || !t.Summary.covers(i) {
+				g.wanted[i] = max(g.wanted[i], t.Columns[i].Cell(row).Width())
+			}
+		}
+	}
+	if widest > 0 {
+		g.wanted[t.Summary.First] += max(widest-together(g.wanted[t.Summary.First:t.Summary.Last+1]), 0)
+	}
+}
+
+// together is the width of neighbouring columns and the gaps between them. One of no width was dropped.
+func together(widths []int) int {
+	total := 0
+	for _, width := range widths {
+		if width > 0 {
+			total += width + columnGap
+		}
+	}
+	return max(total-columnGap, 0)
 }
 
 // share squeezes the columns, drops the least useful until the rest fit, and gives out what
@@ -98,15 +122,25 @@ func (g *Grid) share(columns []Column, sorted, width int) {
 	}
 }
 
-func (g *Grid) line(columns []Column, cell func(column int) Line) Line {
-	line, owed := make(Line, 0, 2*len(columns)), 0
+func (g *Grid) line(t *Table, summary Line, cell func(column int) Line) Line {
+	line, owed := make(Line, 0, 2*len(t.Columns)), 0
 	for i, width := range g.given {
+		var text Line
+		numeric := false
+		switch {
+		case summary == nil || !t.Summary.covers(i):
+			text, numeric = cell(i), t.Columns[i].Numeric
+		case i == t.Summary.First:
+			text, width = summary, together(g.given[i:t.Summary.Last+1])
+		default:
+			continue
+		}
 		if width == 0 {
 			continue
 		}
-		text := cell(i).Cut(width)
+		text = text.Cut(width)
 		before, after := 0, width-text.Width()
-		if columns[i].Numeric {
+		if numeric {
 			before, after = after, before
 		}
 		line, owed = append(append(line, spaces(owed+before)), text...), after+columnGap

@@ -23,15 +23,16 @@ func (s *Scene) endings() []ending {
 	all := make([]ending, 0, len(s.Losses)+len(s.Evictions))
 	lost := Word(Bad, "lease lost")
 	for _, l := range s.Losses {
+		held, awaited := holdingNames(l.Held), holdingNames(l.Awaited)
 		all = append(all, ending{
 			row:  Row{ID: RowID{lease: l.ID}, Opens: clientTarget(l.ID)},
 			when: watch.Span{NotBefore: l.NotBefore, NotAfter: l.NotAfter}, owner: l.Owner, lease: l.ID, cause: lost,
-			held: func() Line { return s.heldAtLoss(l) },
+			held: func() Line { return s.heldAtLoss(l, held) },
 			detail: func() string {
 				if len(l.Awaited) == 0 {
 					return ""
 				}
-				return "waited for " + claimNames(l.Awaited)
+				return "waited for " + awaited
 			},
 			matches: func(f Filter) bool { return f.Loss(l) },
 		})
@@ -53,11 +54,9 @@ func (s *Scene) endings() []ending {
 	return all
 }
 
-func claimNames(claims []store.Claim) string {
-	return list(claims, func(c store.Claim) string { return c.Resource.Name })
-}
+func holdingNames(claims []store.Claim) string { return list(watch.Fold(claims), holdingName) }
 
-func (s *Scene) heldAtLoss(l *store.Loss) Line {
+func (s *Scene) heldAtLoss(l *store.Loss, names string) Line {
 	switch {
 	case !l.ClaimsKnown && s.Recalling:
 		return Word(Faint, "(looking)")
@@ -66,7 +65,7 @@ func (s *Scene) heldAtLoss(l *store.Loss) Line {
 	case len(l.Held) == 0:
 		return Word(Faint, "(nothing)")
 	}
-	return Word(Plain, claimNames(l.Held))
+	return Word(Plain, names)
 }
 
 func (s *Scene) lostPage() Page {
@@ -94,7 +93,14 @@ func (s *Scene) lostPage() Page {
 }
 
 func (s *Scene) lossPage(l *store.Loss) Page {
-	claims := slices.Concat(l.Held, l.Awaited)
+	held := watch.Fold(l.Held)
+	claims := slices.Concat(held, watch.Fold(l.Awaited))
+	note := func(i int) string {
+		if numbers := claims[i].Partitions; len(numbers) > 0 {
+			return partitionList(numbers)
+		}
+		return claims[i].Claim.Note
+	}
 	empty := Say(Faint, "It held nothing and waited for nothing.")
 	if !l.ClaimsKnown {
 		empty = Say(Faint, "What it held is unknown: nobody was watching, and the store no longer has that history.")
@@ -113,19 +119,19 @@ func (s *Scene) lossPage(l *store.Loss) Page {
 			Len: len(claims),
 			Columns: []Column{
 				{Title: "PLACE", Rank: ownOrder, Cell: func(i int) Line {
-					if i < len(l.Held) {
+					if i < len(held) {
 						return Word(Bad, "held")
 					}
 					return Word(Plain, "waited")
 				}},
-				textColumn("KIND", 4, 4, func(i int) string { return string(claims[i].Resource.Kind) }),
-				textColumn("NAME", 17, 0, func(i int) string { return claims[i].Resource.Name }),
-				numberColumn("TOKEN", 3, func(i int) int { return int(claims[i].Token) }),
+				textColumn("KIND", 4, 4, func(i int) string { return string(claims[i].Kind) }),
+				textColumn("NAME", 17, 0, func(i int) string { return claims[i].Name }),
+				numberColumn("TOKEN", 3, func(i int) int { return int(claims[i].Claim.Token) }),
 				textColumn("HELD NOW BY", 11, 1, func(i int) string { return s.holdersNow(claims[i].Resource) }),
-				textColumn("NOTE", 14, 2, func(i int) string { return claims[i].Note }),
+				textColumn("NOTE", 14, 2, note),
 			},
-			Matches: func(i int, f Filter) bool { return f.resource(claims[i].Resource) || f.in(claims[i].Note) },
-			Row:     func(i int) Row { return Row{ID: claimID(&claims[i]), Opens: resourceTarget(claims[i].Resource)} },
+			Matches: func(i int, f Filter) bool { return f.resource(claims[i].Resource) || f.in(note(i)) },
+			Row:     func(i int) Row { return Row{ID: claimID(claims[i].Claim), Opens: resourceTarget(claims[i].Resource)} },
 		},
 	}
 }

@@ -11,6 +11,8 @@ func (s *Scene) resourcesPage() Page {
 	all := s.Resources
 	name := textColumn("NAME", 17, 0, func(i int) string { return all[i].Name })
 	name.Rank = ownOrder
+	// Standbys and standing holds sort as if there were none.
+	timed := func(i int) bool { return len(all[i].Holders) > 0 && !watch.IsStanding(all[i].Kind) }
 	columns := []Column{
 		textColumn("KIND", 4, 3, func(i int) string { return string(all[i].Kind) }),
 		name,
@@ -29,16 +31,16 @@ func (s *Scene) resourcesPage() Page {
 			Cell: func(i int) Line { return useCell(all[i]) },
 			Rank: func(i int) int64 { return int64(all[i].InUse) },
 		},
-		numberColumn("QUEUE", 1, func(i int) int { return len(all[i].Waiters) }),
+		numberColumn("QUEUE", 1, func(i int) int { return all[i].Waits() }),
 		{
 			Title: "HELD", Numeric: true, Spare: 4,
 			Cell: func(i int) Line { return when(len(all[i].Holders) > 0, s.heldFor(all[i].Granted)) },
-			Rank: func(i int) int64 { return ageRank(len(all[i].Holders) > 0, all[i].Granted.NotBefore.UnixNano()) },
+			Rank: func(i int) int64 { return ageRank(timed(i), all[i].Granted.NotBefore.UnixNano()) },
 		},
 		{
 			Title: "WAITED", Numeric: true, Spare: 5,
 			Cell: func(i int) Line { return when(len(all[i].Waiters) > 0, Duration(s.Age(all[i].Queued))) },
-			Rank: func(i int) int64 { return ageRank(len(all[i].Waiters) > 0, all[i].Queued.UnixNano()) },
+			Rank: func(i int) int64 { return ageRank(all[i].Waits() > 0, all[i].Queued.UnixNano()) },
 		},
 		{
 			Title: "STATE", Urgent: true, Squeeze: 10,
@@ -50,6 +52,7 @@ func (s *Scene) resourcesPage() Page {
 		Empty: s.nothing("locks, semaphores or latches are in use"),
 		Table: Table{
 			Len: len(all), Columns: columns, Order: Order{len(columns) - 1, true},
+			Summary: Summary{First: 2, Last: len(columns) - 2, Cell: func(i int) Line { return s.standingSummary(all[i]) }},
 			Matches: func(i int, f Filter) bool { return f.Resource(s, all[i]) },
 			Row: func(i int) Row {
 				row := Row{ID: RowID{resource: all[i].Resource}, Opens: resourceTarget(all[i].Resource)}

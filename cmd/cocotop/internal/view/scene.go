@@ -91,7 +91,7 @@ func (s *Scene) Page(t Target) Page {
 
 // Size is about how many things it takes a visit to, to build and arrange the page for t.
 func (s *Scene) Size(t Target) int {
-	claims, endings := s.Holders+s.Waiters, len(s.Losses)+len(s.Evictions)
+	claims, endings := s.Claims, len(s.Losses)+len(s.Evictions)
 	switch t.Kind {
 	case Resources:
 		return max(len(s.Resources), claims)
@@ -102,7 +102,9 @@ func (s *Scene) Size(t Target) int {
 	case Events:
 		return len(s.Events)
 	case ResourceDetail:
-		if r := s.Resource(t.Resource); r != nil {
+		if r := s.Resource(t.Resource); r != nil && r.Set != nil {
+			return len(r.Holders) + r.Set.Unowned + len(r.Set.Claimed)
+		} else if r != nil {
 			return len(r.Holders) + len(r.Waiters)
 		}
 	case ClientDetail:

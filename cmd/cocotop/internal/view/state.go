@@ -13,14 +13,25 @@ type State int
 // The states. From mayBeLongHold on they are trouble, and get a sentence.
 const (
 	opened State = iota
+	finished
 	held
+	present
+	owned
+	scheduled
+	running
 	counting
+	moving
 	contended
 	mayBeLongHold
 	limitsDiffer
 	longHold
 	evicting
+	overdue
+	unowned
+	failing
 	failed
+	noPod
+	stuck
 	unreadable
 	behindDeadlock
 	inDeadlock
@@ -32,12 +43,23 @@ var stateWords = [...]struct {
 }{
 	opened:         {"open", Good},
 	held:           {"held", Good},
+	finished:       {"finished", Faint},
+	present:        {"live", Good},
+	owned:          {"owned", Good},
+	scheduled:      {"scheduled", Good},
+	running:        {"running", Good},
+	moving:         {"moving", Accent},
 	counting:       {"counting", Accent},
 	contended:      {"contended", Accent},
 	mayBeLongHold:  {"long hold?", Warn},
 	limitsDiffer:   {"limits differ", Warn},
 	longHold:       {"long hold", Warn},
 	evicting:       {"evicting", Warn},
+	overdue:        {"overdue", Warn},
+	unowned:        {"unowned", Warn},
+	failing:        {"failing", Bad},
+	noPod:          {"no pod", Bad},
+	stuck:          {"stuck", Bad},
 	failed:         {"failed", Bad},
 	unreadable:     {"unreadable", Bad},
 	behindDeadlock: {"behind deadlock", Bad},
@@ -70,8 +92,6 @@ func (s *Scene) Troubles(r *watch.Resource) []State {
 }
 
 func (s *Scene) is(r *watch.Resource, st State) bool {
-	// A leader is meant to hold for long.
-	canBeLong := s.LongHold > 0 && len(r.Holders) > 0 && r.Kind != store.KindElection
 	switch st {
 	case inDeadlock:
 		return len(r.Waiters) > 0 && s.Jam(r.Resource) == watch.InDeadlock
@@ -84,20 +104,24 @@ func (s *Scene) is(r *watch.Resource, st State) bool {
 	case evicting:
 		return len(s.Evictions) > 0 && slices.ContainsFunc(r.Holders, func(c *watch.Claim) bool { return s.Eviction(c) != nil })
 	case longHold:
-		return canBeLong && s.Age(r.Granted.NotAfter) >= s.LongHold
+		return s.canBeLong(r) && s.Age(r.Granted.NotAfter) >= s.LongHold
 	case limitsDiffer:
 		return r.Kind == store.KindSemaphore && r.MinLimit != r.MaxLimit
 	case mayBeLongHold:
-		return canBeLong && s.Age(r.Granted.NotBefore) >= s.LongHold && !s.is(r, longHold)
+		return s.canBeLong(r) && s.Age(r.Granted.NotBefore) >= s.LongHold && !s.is(r, longHold)
 	case contended:
-		return len(r.Waiters) > 0 && r.Latch == nil
+		return r.Waits() > 0 && r.Latch == nil
 	case counting:
 		return r.Latch != nil && r.Latch.Remaining > 0
 	case held:
-		return len(r.Holders) > 0
+		return len(r.Holders) > 0 && r.Kind != store.KindSchedule
 	default:
-		return false
+		return r.Kind != store.KindLock && s.isStanding(r, st)
 	}
+}
+
+func (s *Scene) canBeLong(r *watch.Resource) bool {
+	return s.LongHold > 0 && len(r.Holders) > 0 && !watch.IsStanding(r.Kind)
 }
 
 // explain says in words what is wrong with r.
@@ -124,7 +148,7 @@ func (s *Scene) explain(r *watch.Resource, st State) []Line {
 	case limitsDiffer:
 		return say("Limits differ: claims declare from %d to %d permits. The smallest among a claim and those ahead of it applies.", r.MinLimit, r.MaxLimit)
 	default:
-		return nil
+		return s.explainStanding(r, st)
 	}
 }
 

@@ -14,7 +14,25 @@ type Table struct {
 
 	Row     func(row int) Row
 	Matches func(row int, f Filter) bool
+	// Summary is for a table in which some columns do not suit every row.
+	Summary Summary
 }
+
+// Summary is one cell that takes the place of the columns from First to Last, in the rows for
+// which it is not empty.
+type Summary struct {
+	First, Last int
+	Cell        func(row int) Line
+}
+
+func (s Summary) of(row int) Line {
+	if s.Cell == nil {
+		return nil
+	}
+	return s.Cell(row)
+}
+
+func (s Summary) covers(column int) bool { return s.First <= column && column <= s.Last }
 
 // Row is what a row stands for.
 type Row struct {
