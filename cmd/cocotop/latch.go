@@ -35,14 +35,7 @@ func newLatchCommand(flags *connect.Flags) *cobra.Command {
 	remove := newLatchAction(flags, "delete", "Delete a latch, so that its waiters get ErrLatchExpired", "deleted",
 		func(ctx context.Context, st store.Latches, l store.Latch) error { return st.DeleteLatch(ctx, l) })
 
-	cmd := &cobra.Command{
-		Use:   "latch",
-		Short: "Fail or delete a latch",
-		Args:  cobra.NoArgs,
-		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
-	}
-	cmd.AddCommand(fail, remove)
-	return cmd
+	return newParentCommand("latch", "Fail or delete a latch", fail, remove)
 }
 
 // newLatchAction acts on the latch that was shown, and never on a later one of its name.
@@ -58,14 +51,7 @@ func newLatchAction(flags *connect.Flags, verb, short, done string,
 	yes := addYesFlag(cmd)
 	cmd.RunE = connected(flags, func(cmd *cobra.Command, conn *connect.Conn, args []string) error {
 		resource := store.Resource{Kind: store.KindLatch, Name: args[0]}
-		request := func(do func(context.Context) error) error {
-			ctx, cancel := context.WithTimeout(cmd.Context(), conn.Timeout)
-			defer cancel()
-			if err := do(ctx); err != nil {
-				return fmt.Errorf("%s %s: %w", verb, resource, err)
-			}
-			return nil
-		}
+		request := requester(cmd, conn, verb+" "+resource.String())
 		var latch store.Latch
 		var waiters store.Queue
 		err := request(func(ctx context.Context) (err error) {

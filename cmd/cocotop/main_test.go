@@ -84,11 +84,14 @@ func onSecureRedis(t *testing.T) (*pods, []string) {
 //	gone FILE             wait until the process whose id is in the file has ended
 //	signal FILE NAME      send that process a signal
 //	status CODE COMMAND   run a command that must exit with the code
+//	shows PATTERN COMMAND run a command until its output matches
 func runScripts(t *testing.T, dir string, start backend) {
 	t.Helper()
 	t.Parallel()
 	commands := podCommands()
-	maps.Copy(commands, map[string]scriptCommand{"until": untilFileMatches, "gone": untilGone, "signal": sendSignal, "status": exitsWith})
+	maps.Copy(commands, map[string]scriptCommand{
+		"until": untilFileMatches, "gone": untilGone, "signal": sendSignal, "status": exitsWith, "shows": untilOutputMatches,
+	})
 	testscript.RunT(scriptT{t}, testscript.Params{Dir: filepath.Join("testdata", dir), Cmds: commands, RequireExplicitExec: true,
 		Setup: func(env *testscript.Env) error {
 			t := env.T().(scriptT).T
@@ -125,6 +128,15 @@ func untilFileMatches(ts *testscript.TestScript, negated bool, args []string) {
 	}); late != nil {
 		ts.Fatalf("%v: %v\n%s", late, err, strings.TrimSpace(string(text)))
 	}
+}
+
+func untilOutputMatches(ts *testscript.TestScript, _ bool, args []string) {
+	pattern, err := regexp.Compile("(?m)" + args[0])
+	ts.Check(err)
+	ts.Check(testenv.Await("output that matches "+args[0], func() bool {
+		ts.Check(ts.Exec(args[1], args[2:]...))
+		return pattern.MatchString(ts.ReadFile("stdout"))
+	}))
 }
 
 func processIn(ts *testscript.TestScript, file string) int {

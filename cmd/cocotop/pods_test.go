@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"strconv"
 	"strings"
 	"testing"
@@ -32,6 +33,7 @@ type pods struct {
 	etcd    *clientv3.Client
 	clients map[string]*sdk.Client
 	calls   map[[2]string]*call
+	loops   map[[2]string]loop
 }
 
 // call is an acquisition or an Await. Its other fields are set when done is closed.
@@ -44,7 +46,7 @@ type call struct {
 type podsKey struct{}
 
 func newPods(t *testing.T, st store.Store, expire func(store.LeaseID) error) *pods {
-	return &pods{t: t, store: st, expire: expire, clients: map[string]*sdk.Client{}, calls: map[[2]string]*call{}}
+	return &pods{t: t, store: st, expire: expire, clients: map[string]*sdk.Client{}, calls: map[[2]string]*call{}, loops: map[[2]string]loop{}}
 }
 
 func etcdPods(t *testing.T, etcd *clientv3.Client) *pods {
@@ -179,11 +181,12 @@ func (p *pods) compact() {
 	testenv.Check(p.t, err)
 }
 
+type podAction = func(p *pods, ts *testscript.TestScript, a []string)
+
 // podCommands give scripts the pods. Each is listed with its usage.
 func podCommands() map[string]scriptCommand {
-	type action = func(p *pods, ts *testscript.TestScript, a []string)
 	commands := map[string]scriptCommand{}
-	for usage, act := range map[string]action{
+	actions := map[string]podAction{
 		"ask OWNER RESOURCE [NOTE]": func(p *pods, _ *testscript.TestScript, a []string) {
 			p.ask(p.t.Context(), a[0], a[1], sdk.WithNote(strings.Join(a[2:], " ")))
 		},
@@ -218,7 +221,9 @@ func podCommands() map[string]scriptCommand {
 			_, err := p.etcd.Put(p.t.Context(), a[0], a[1])
 			ts.Check(err)
 		},
-	} {
+	}
+	maps.Copy(actions, fleetActions)
+	for usage, act := range actions {
 		required, _, _ := strings.Cut(usage, "[")
 		words := strings.Fields(required)
 		commands[words[0]] = func(ts *testscript.TestScript, negated bool, args []string) {

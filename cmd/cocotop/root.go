@@ -42,6 +42,8 @@ func newRootCommand() *cobra.Command {
 		newEventsCommand(flags),
 		newEvictCommand(flags),
 		newLatchCommand(flags),
+		newOnceCommand(flags),
+		newScheduleCommand(flags),
 		newRemoveCommand(flags),
 		newDoctorCommand(flags),
 		newExporterCommand(flags),
