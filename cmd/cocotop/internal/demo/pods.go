@@ -21,11 +21,13 @@ func (d *Demo) cast() error {
 		replicas int
 		jobs     []job
 	}{
-		{"checkout", 3, []job{settleOrder, settleOrder, lead}},
+		{"checkout", 3, []job{settleOrder, settleOrder, lead, serve}},
 		{"export", 2, []job{exportNightly}},
 		{"report", 3, []job{exportReport, exportReport}},
 		{"batch", 1, []job{runPartitions}},
 		{"ledger", 2, []job{transfer}},
+		{"billing", 2, []job{sendInvoices}},
+		{"consumer", 3, []job{consume}},
 		{"standby", 1, []job{standBy}},
 	} {
 		for replica := 1; replica <= role.replicas; replica++ {
@@ -125,15 +127,18 @@ func standBy(ctx context.Context, coco *sdk.Client, _, round int) error {
 	return coco.Lock(rebuildLock, patiently("repair %d", round)...).Do(ctx, workFor(10*time.Second))
 }
 
-// crashLoop starts pods that die holding a lock.
+// crashLoop starts pods that die holding a lock and some partitions. The first dies early, so that there is soon a loss to see.
 func (d *Demo) crashLoop() {
 	const lease = 3 * time.Second
-	for replica := 1; d.ctx.Err() == nil; replica++ {
+	for replica, life := 1, time.Second; d.ctx.Err() == nil; replica, life = replica+1, 15*time.Second {
 		if p, err := d.newPod("indexer", replica, lease); err == nil {
+			alive, stop := context.WithCancel(d.ctx)
+			go func() { _ = consume(alive, p.Client, replica, 1) }() // It fails only for a bad argument.
 			hold, err := p.Lock(rebuildLock, sdk.WithNote("full rebuild")).Acquire(d.ctx)
-			retry.Sleep(d.ctx, time.Second)
+			retry.Sleep(d.ctx, life)
 			// To etcd, a connection that closes is a process that died.
 			_ = p.etcd.Close()
+			stop()
 			go func() {
 				if err == nil {
 					_ = hold.Release()
@@ -141,6 +146,6 @@ func (d *Demo) crashLoop() {
 				p.close()
 			}()
 		}
-		retry.Sleep(d.ctx, time.Minute)
+		retry.Sleep(d.ctx, 15*time.Second)
 	}
 }

@@ -27,12 +27,12 @@ type load struct {
 	changes atomic.Int64
 }
 
-func newLoad(ctx context.Context, client *clientv3.Client, claims, perName int) (*load, error) {
+func newLoad(ctx context.Context, client *clientv3.Client, s settings) (*load, error) {
 	st, err := etcdstore.New(client)
 	if err != nil {
 		return nil, err
 	}
-	l := &load{claims: make([]store.Claim, claims)}
+	l := &load{claims: make([]store.Claim, s.claims)}
 	for pod := range pods {
 		lease, err := st.Grant(ctx, store.Owner{Name: fmt.Sprint("pod-", pod), Host: "node", PID: pod, Program: "loadtest"}, 24*time.Hour)
 		if err != nil {
@@ -40,9 +40,16 @@ func newLoad(ctx context.Context, client *clientv3.Client, claims, perName int) 
 		}
 		l.leases = append(l.leases, lease)
 	}
+	if s.partitions > 0 {
+		if err := l.addSet(ctx, s.partitions, s.members); err != nil {
+			return nil, err
+		}
+	}
 	return l, eachWriter(ctx, func(ctx context.Context, writer int) error {
-		for i := writer; i < claims; i += writers {
-			l.claims[i].Resource = store.Resource{Kind: store.KindLock, Name: fmt.Sprintf("order:%08d", i/perName)}
+		for i := writer; i < s.claims; i += writers {
+			if i >= s.partitions {
+				l.claims[i].Resource = store.Resource{Kind: store.KindLock, Name: fmt.Sprintf("order:%08d", i/s.perName)}
+			}
 			if err := l.enqueue(ctx, i); err != nil {
 				return err
 			}
@@ -55,7 +62,7 @@ func (l *load) enqueue(ctx context.Context, i int) error {
 	lease := l.leases[i%pods]
 	c := store.Claim{
 		Resource: l.claims[i].Resource, Lease: lease.ID(), ID: store.ClaimID(l.lastID.Add(1)),
-		Weight: 1, Limit: 1, Since: time.Now(), Note: fmt.Sprint("request ", i),
+		Under: l.claims[i].Under, Weight: 1, Limit: 1, Since: time.Now(), Note: fmt.Sprint("request ", i),
 	}
 	placed, err := lease.Enqueue(ctx, c, store.EnqueueOptions{})
 	c.Key, c.Token = placed.Key, placed.Token

@@ -19,6 +19,7 @@ import (
 
 type settings struct {
 	claims, perName, rate int
+	partitions, members   int
 	duration              time.Duration
 }
 
@@ -27,11 +28,19 @@ func main() {
 	var s settings
 	flag.IntVar(&s.claims, "claims", 100_000, "claims in the store")
 	flag.IntVar(&s.perName, "per-name", 1, "claims on each lock; 1 gives the most rows")
+	flag.IntVar(&s.partitions, "partitions", 0, "how many of the claims are the partitions of one set")
+	flag.IntVar(&s.members, "members", 200, "members of that set")
 	flag.IntVar(&s.rate, "rate", 5000, "changes a second")
 	flag.DurationVar(&s.duration, "duration", time.Minute, "how long to watch")
 	flag.Parse()
 	if s.claims < writers || s.perName < 1 || s.rate < 1 || s.duration < 10*time.Second {
 		log.Fatalf("want at least %d claims, 1 per name, 1 change a second and 10s", writers)
+	}
+	if s.partitions < 0 || s.partitions > s.claims || s.members < 1 {
+		log.Fatal("want no more partitions than claims, and at least 1 member")
+	}
+	if s.partitions > 0 {
+		presses = append(presses, setPresses...)
 	}
 	if err := run(s); err != nil {
 		log.Fatal(err)
@@ -61,7 +70,7 @@ func run(s settings) error {
 
 	ctx, cancel := context.WithTimeout(context.Background(), s.duration+5*time.Minute)
 	defer cancel()
-	load, err := newLoad(ctx, etcd.Admin, s.claims, s.perName)
+	load, err := newLoad(ctx, etcd.Admin, s)
 	if err != nil {
 		return err
 	}
@@ -79,10 +88,12 @@ func run(s settings) error {
 	return r.judge(s)
 }
 
+type press struct{ key, answer, done string }
+
 // presses go round for ever. Most make cocotop sort or filter every row. The screen answers a key
 // with the second text, or goes straight to the third, which comes with the new rows. Neither was
 // on the screen before.
-var presses = []struct{ key, answer, done string }{
+var presses = []press{
 	{"s", "KIND…", "KIND↑"}, {"s", "NAME…", "NAME↑"}, {"r", "NAME…", "NAME↓"}, {"s", "HOLDERS…", "HOLDERS↑"},
 	{"s", "USE…", "USE↓"}, {"s", "QUEUE…", "QUEUE↓"}, {"s", "HELD…", "HELD↓"}, {"s", "WAITED…", "WAITED↓"},
 	{"s", "STATE…", "STATE↓"},
@@ -90,6 +101,9 @@ var presses = []struct{ key, answer, done string }{
 	{"\x15", "filtering…", "STATE↓"}, {"\r", "/ filter", "/ filter"},
 	{"2", "[2 Clients]", "WAITS FOR"}, {"4", "[4 Events]", "EVENT"}, {"1", "[1 Resources]", "HOLDERS"},
 }
+
+// setPresses open the partition set, which is the first row, and sort its partitions.
+var setPresses = []press{{"g\r", "loading…", "WHAT↑"}, {"s", "STATE…", "STATE↓"}, {"s", "OWNER…", "OWNER↑"}, {"1", "loading…", "HOLDERS"}}
 
 func measure(ctx context.Context, cmd *exec.Cmd, duration time.Duration) (*results, error) {
 	began := time.Now()

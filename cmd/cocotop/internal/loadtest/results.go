@@ -46,7 +46,7 @@ func (r *results) sampleMemory(pid int) error {
 }
 
 func (r *results) judge(s settings) error {
-	fmt.Printf("%d claims, %d a name, %d key presses in %v\n", s.claims, s.perName, len(r.answers), s.duration)
+	fmt.Printf("%d claims, %d a name, %d of them partitions, %d key presses in %v\n", s.claims, s.perName, s.partitions, len(r.answers), s.duration)
 	const layout = "%-6s %-14s %-16s %s\n"
 	var missed error
 	report := func(met bool, what, target, format string, args ...any) {

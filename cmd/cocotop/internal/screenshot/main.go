@@ -25,7 +25,9 @@ var (
 	otherShots = []shot{
 		{"deadlock", "/account\r\r", []string{"Who blocks whom"}},
 		{"evict", "E", []string{"Takes over"}},
-		{"latch", "n1/\x15partitions\r\r", []string{"Parts counted"}},
+		{"latch", "n1/\x15partitions:\r\r", []string{"Parts counted"}},
+		{"partitions", "1/\x15events\r\r", []string{"events/0"}},
+		{"schedule", "1/\x15invoices\r\r", []string{"OUTCOME"}},
 		{"clients", "2", []string{"s/10s"}},
 		{"client", "/ledger\r\r", []string{"Time left"}},
 		{"lost", "3", []string{"lease lost"}},
@@ -38,7 +40,7 @@ var (
 func main() {
 	out := flag.String("out", "docs/cocotop.png", "where the picture of the first view goes")
 	all := flag.String("all", "", "a directory for pictures of every view, on a dark and a light terminal")
-	width, height := flag.Int("width", 112, "columns"), flag.Int("height", 19, "rows")
+	width, height := flag.Int("width", 124, "columns"), flag.Int("height", 21, "rows")
 	flag.Parse()
 	if err := run(*out, *all, *width, *height); err != nil {
 		log.Fatal(err)
