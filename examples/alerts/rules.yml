@@ -18,6 +18,39 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: Holders wait for each other. cocotop shows the cycle.
+      # A function that fails at once owns its partition for an instant, so one scrape must not reset the alert.
+      - alert: CocoPartitionUnowned
+        expr: quantile_over_time(0.5, coco_cluster_unowned_partitions[2m]) >= 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: Partitions in group {{ $labels.group }} have no owner. Look for errors from their function in the pods' logs.
+      - alert: CocoPartitionStuck
+        expr: coco_cluster_stuck_partitions > 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: A partition in group {{ $labels.group }} is not being handed over. The set's detail in cocotop names its owner.
+      # A set without members leaves nothing in the store, and so has no unowned partitions.
+      - alert: CocoPartitionSetGone
+        expr: >
+          coco_cluster_members{kind="partition-set"} == 0
+          and max_over_time(coco_cluster_members{kind="partition-set"}[1d]) > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: No pod works on the partitions in group {{ $labels.group }} any more.
+      - alert: CocoScheduleMissed
+        expr: time() - coco_cluster_schedule_next_due_timestamp_seconds > 180
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: A tick in group {{ $labels.group }} has not started. No pod runs the schedule, or the tick before it is not over.
+      - alert: CocoScheduleFailing
+        expr: coco_cluster_schedule_failed_ticks > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A tick in group {{ $labels.group }} was given up, and none has succeeded since. The schedule's detail in cocotop has the error.
       - alert: CocoStoreUnhealthy
         expr: coco_cluster_store_warnings > 0
         for: 5m

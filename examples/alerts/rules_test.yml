@@ -6,6 +6,13 @@ tests:
       - {series: coco_cluster_lease_losses_total, values: 0x10 1x10}
       - {series: 'coco_cluster_oldest_wait_seconds{kind="lock",group="nightly"}', values: 0x10 301+60x10}
       - {series: 'coco_cluster_oldest_wait_seconds{kind="election",group="other"}', values: 900+60x20}
+      - {series: 'coco_cluster_standbys{kind="election",group="other"}', values: 2x20}
+      - {series: 'coco_cluster_unowned_partitions{group="orders"}', values: 0x7 50 0 0 1 1 1 1 1 0 1 1 1}
+      - {series: 'coco_cluster_stuck_partitions{group="orders"}', values: 0x10 1x10}
+      - {series: 'coco_cluster_members{kind="partition-set",group="clicks"}', values: 3x10 0x10}
+      - {series: 'coco_cluster_members{kind="partition-set",group="other"}', values: 0x20}
+      - {series: 'coco_cluster_schedule_next_due_timestamp_seconds{group="nightly"}', values: 60+60x10 660x10}
+      - {series: 'coco_cluster_schedule_failed_ticks{group="nightly"}', values: 0x10 1x10}
       - {series: coco_cluster_deadlocks, values: 0x10 1x10}
       - {series: coco_cluster_store_warnings, values: 0x10 1x10}
       - {series: coco_cluster_stale, values: 0x10 1x10}
@@ -20,6 +27,11 @@ tests:
           - {labels: '{alertname="CocoLeaseLost"}', value: 1}
           - {labels: '{alertname="CocoLongWait"}', value: 1}
           - {labels: '{alertname="CocoDeadlock"}', value: 1}
+          - {labels: '{alertname="CocoPartitionUnowned"}', value: 1}
+          - {labels: '{alertname="CocoPartitionStuck"}', value: 1}
+          - {labels: '{alertname="CocoPartitionSetGone"}', value: 1}
+          - {labels: '{alertname="CocoScheduleMissed"}', value: 1}
+          - {labels: '{alertname="CocoScheduleFailing"}', value: 1}
           - {labels: '{alertname="CocoStoreUnhealthy"}', value: 1}
           - {labels: '{alertname="CocoExporterBlind"}', value: 1}
           - {labels: '{alertname="CocoHoldLost"}', value: 1}
