@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	clientv3 "go.etcd.io/etcd/client/v3"
+
 	"github.com/coco/coco/etcdstore/internal/conn"
 	"github.com/coco/coco/etcdstore/internal/schema"
 	"github.com/coco/coco/sdk/store"
@@ -113,7 +115,14 @@ func (s *Store) countParts(ctx context.Context, t *tally, keys []string) (after 
 	l, txn := step.known.Latch, s.partsTxn(step, keys)
 	step.awaitTurn()
 	sent := time.Now()
-	resp, err := s.etcd.Txn(ctx, txn.guards, txn.then, txn.otherwise...)
+	var resp *clientv3.TxnResponse
+	var err error
+	if len(keys) == 1 && t.callers.Load() == 1 {
+		// The latch's only part may share a commit with those of other latches.
+		resp, err = s.etcd.Write(ctx, s.keys.Latch(l.Name), txn.guards, txn.then, txn.otherwise...)
+	} else {
+		resp, err = s.etcd.Txn(ctx, txn.guards, txn.then, txn.otherwise...)
+	}
 	if s.etcd.ShrinkAfter(err, txn.size()) {
 		return after, nil, errShrunk
 	} else if err != nil {

@@ -68,6 +68,44 @@ func TestOperationsTakeTheFewestCommits(t *testing.T) {
 	}
 }
 
+func TestWritesToManyLatchesShareCommits(t *testing.T) {
+	t.Parallel()
+	for _, maxOps := range []uint{128, 32, 16} {
+		c := startCluster(t, func(config *embed.Config) { config.MaxTxnOps = maxOps })
+		const latches = 200
+		// Counts are held back until all have begun, so that they are in flight together on any machine.
+		var counting atomic.Bool
+		var begun, all sync.WaitGroup
+		begun.Add(latches)
+		pod := c.podOn(c.storeOn(c.txnHook(func(*pb.TxnRequest) {
+			if counting.Load() {
+				begun.Wait()
+			}
+		})))
+		handles, errs := make([]*sdk.Latch, latches), make([]error, latches)
+		for i := range latches {
+			// The first 21 callers create and count one and the same latch.
+			all.Go(func() { handles[i], errs[i] = pod.Latch(c.ctx, fmt.Sprint(max(i, 20)), 100, time.Hour) })
+		}
+		all.Wait()
+		c.ok(errors.Join(errs...))
+		counting.Store(true)
+		got := c.proposals(func() {
+			for i, latch := range handles {
+				all.Go(func() { begun.Done(); errs[i] = latch.CountDown(c.ctx) })
+			}
+			all.Wait()
+		})
+		c.ok(errors.Join(errs...))
+		c.require(maxOps < 128 || got < latches/2, "%d parts took %d commits", latches, got)
+		for i, want := range map[int]int{0: 79, 21: 99, 199: 99} {
+			left, err := handles[i].Count(c.ctx)
+			c.ok(err)
+			c.require(left == want, "latch %d is at %d, want %d", i, left, want)
+		}
+	}
+}
+
 func TestAMultiLockFitsTheServersLimits(t *testing.T) {
 	t.Parallel()
 	c := startCluster(t, func(config *embed.Config) { config.MaxTxnOps = 8 })

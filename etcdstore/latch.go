@@ -42,7 +42,7 @@ func (s *Store) CreateLatch(ctx context.Context, name string, count int, ttl tim
 // is afterwards, or nil.
 func (s *Store) writeLatch(ctx context.Context, key string, guards []clientv3.Cmp, writes ...clientv3.Op) (*mvccpb.KeyValue, error) {
 	read := clientv3.OpGet(key)
-	resp, err := s.etcd.Txn(ctx, guards, append(writes, read), read)
+	resp, err := s.etcd.Write(ctx, key, guards, append(writes, read), read)
 	if err != nil {
 		return nil, s.etcd.WrapError(err)
 	}

@@ -1,5 +1,5 @@
 // Package conn makes etcdstore's requests to etcd. It sends a slow request to a second member, keeps transactions
-// within the server's limits, and batches reads.
+// within the server's limits, and lets many small requests share one.
 //
 // Methods return the etcd client's own errors, unless they say that their error is wrapped. A caller passes those
 // through [Conn.WrapError] before it returns them to the SDK.
@@ -16,7 +16,6 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/coco/coco/etcdstore/internal/schema"
-	"github.com/coco/coco/internal/batch"
 	"github.com/coco/coco/internal/retry"
 )
 
@@ -30,17 +29,15 @@ type Conn struct {
 	// maxOps is the most operations that the server is thought to take in a transaction.
 	maxOps atomic.Int64
 	// redialedAt is when the connection's back-off was last cut short, in Unix nanoseconds.
-	redialedAt atomic.Int64
-	// loneReads counts the reads that are in flight by themselves, and sharedReads batches the others.
-	loneReads   atomic.Int64
-	sharedReads *batch.Pipeline[*read]
+	redialedAt    atomic.Int64
+	reads, writes *sharer
 }
 
 // New makes no call to etcd.
 func New(client *clientv3.Client, keys schema.Layout) *Conn {
 	c := &Conn{Client: client, Keys: keys}
 	c.maxOps.Store(DefaultMaxOps)
-	c.sharedReads = batch.New(batch.Config[*read]{Room: c.MaxOps, Cost: func(*read) int { return 1 }, Pace: TxnPace, Send: c.sendReads})
+	c.reads, c.writes = c.newSharer(maxLoneReads, 0), c.newSharer(maxLoneWrites, maxSharedWrite)
 	return c
 }
 

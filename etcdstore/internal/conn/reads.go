@@ -2,58 +2,15 @@ package conn
 
 import (
 	"context"
-	"errors"
-	"sync/atomic"
 	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
-
-	"github.com/coco/coco/sdk/store"
 )
 
-const (
-	// maxLoneReads is how many reads may be in flight by themselves. Further ones share transactions.
-	maxLoneReads = 16
-	// readTimeout bounds a shared read, and the read of a caller that has no deadline.
-	readTimeout = 5 * time.Second
-)
-
-// errReadAlone tells a reader to repeat its read by itself. etcd refused the transaction that it was in, perhaps
-// because of another read.
-var errReadAlone = errors.New("read it alone")
-
-// read is one range that waits for a transaction.
-type read struct {
-	ctx context.Context
-	op  clientv3.Op
-
-	done chan struct{}
-	resp *clientv3.GetResponse
-	err  error
-}
-
-// Read is Get for a range at the present revision. When many are in flight, as when thousands of watches reopen at
-// once, further ones share transactions.
-func (c *Conn) Read(ctx context.Context, key string, opts ...clientv3.OpOption) (*clientv3.GetResponse, error) {
-	if c.loneReads.Add(1) <= maxLoneReads {
-		defer c.loneReads.Add(-1)
-		return c.Get(ctx, key, opts...)
-	}
-	c.loneReads.Add(-1)
-	r := &read{ctx: ctx, op: clientv3.OpGet(key, opts...), done: make(chan struct{})}
-	c.sharedReads.Submit(r)
-	select {
-	case <-r.done:
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
-	if errors.Is(r.err, errReadAlone) {
-		return c.Get(ctx, key, opts...)
-	}
-	return r.resp, r.err
-}
+// readTimeout bounds the read of a caller that has no deadline.
+const readTimeout = 5 * time.Second
 
 // ReadWithTimeout is Read for a caller whose context has no deadline. Its error is wrapped.
 func (c *Conn) ReadWithTimeout(ctx context.Context, key string, opts ...clientv3.OpOption) (*clientv3.GetResponse, error) {
@@ -61,47 +18,6 @@ func (c *Conn) ReadWithTimeout(ctx context.Context, key string, opts ...clientv3
 	defer cancel()
 	resp, err := c.Read(ctx, key, opts...)
 	return resp, c.WrapError(err)
-}
-
-func (c *Conn) sendReads(ctx context.Context, all []*read) (answered bool) {
-	var wanted []*read
-	var ops []clientv3.Op
-	for _, r := range all {
-		if r.ctx.Err() == nil {
-			wanted, ops = append(wanted, r), append(ops, r.op)
-		}
-	}
-	if len(wanted) == 0 {
-		return false
-	}
-	// The transaction is cancelled once all its readers have given up.
-	ctx, cancel := context.WithTimeout(ctx, readTimeout)
-	defer cancel()
-	var left atomic.Int64
-	for _, r := range wanted {
-		defer context.AfterFunc(r.ctx, func() {
-			if left.Add(1) == int64(len(wanted)) {
-				cancel()
-			}
-		})()
-	}
-
-	resp, err := c.Txn(ctx, nil, ops)
-	if c.ShrinkAfter(err, len(ops)) {
-		c.sharedReads.Resubmit(wanted)
-		return false
-	}
-	if err != nil && errors.Is(c.WrapError(err), store.ErrRefused) {
-		err = errReadAlone
-	}
-	for i, r := range wanted {
-		if r.err = err; err == nil {
-			r.resp = (*clientv3.GetResponse)(resp.Responses[i].GetResponseRange())
-			r.resp.Header = resp.Header
-		}
-		close(r.done)
-	}
-	return err == nil
 }
 
 // GetAll reads each key, linearizably. The entry of an absent key is nil. Its error is wrapped.
