@@ -133,6 +133,7 @@ func (s schedule) mayMoveOn(last, next Event) bool {
 	allDown := slices.ContainsFunc(s.all, func(e Event) bool {
 		return e.Kind == Newcomer && e.Seen > last.Value && e.Start <= next.Start && (e.Start >= last.Start || e.Pod == next.Pod)
 	})
+	// An overrun also passes over the ticks that were waiting to be caught up when it began.
 	overran := slices.ContainsFunc(s.all, func(e Event) bool { return e.Kind == Overrun && e.Value == last.Value && e.Token == last.Token })
 	// The clock was somewhere within the tick that next saw.
 	tooLate := time.Duration(next.Seen-last.Value)*TickInterval > owedFor
