@@ -58,7 +58,7 @@ func checkLatch(calls History, x excuses) (found []Violation) {
 }
 
 // checkOnce takes the events of one run. A call that succeeds follows a run of the function, and
-// no holder starts the function after it.
+// no holder starts the function after it while the run is remembered.
 func checkOnce(calls History, x excuses) []Violation {
 	runs := calls.Of(OnceRun)
 	for _, call := range calls.Of(OnceCall) {
@@ -69,7 +69,8 @@ func checkOnce(calls History, x excuses) []Violation {
 			return []Violation{{RunsOnce, History{call}}}
 		}
 		for _, run := range runs {
-			if run.Start > call.End && !x.takenAway(run) && !x.forgot(calls[0].Start, run.Start) {
+			remembered := run.Start-runs[0].Start < Time(OnceKeep)
+			if run.Start > call.End && remembered && !x.takenAway(run) && !x.forgot(calls[0].Start, run.Start) {
 				return []Violation{{RunsOnce, History{call, run}}}
 			}
 		}

@@ -28,6 +28,7 @@ func counted(n int64, start, end Time) Event {
 func TestCheck(t *testing.T) {
 	removed := lock("a", 1, 1, 2, 3)
 	removed.Loss = Removed
+	expired := 2 + Time(OnceKeep)
 	checkCases(t, map[string]checkCase{
 		"holds in turn":            {History{lock("a", 1, 1, 2, 3), lock("b", 2, 4, 5, 6)}, ""},
 		"two holders":              {History{lock("a", 1, 1, 5, 5), lock("b", 2, 4, 5, 6)}, Exclusion},
@@ -52,6 +53,7 @@ func TestCheck(t *testing.T) {
 		"a latch opens early":      {History{call(CountDown, 1, 2, Done), counted(LatchCount, 3, 4)}, LatchCounts},
 		"a failed run is repeated": {History{call(OnceCall, 1, 3, ""), call(OnceRun, 2, 2, ""), call(OnceCall, 4, 6, Done), call(OnceRun, 5, 5, "")}, ""},
 		"a run is repeated":        {History{call(OnceCall, 1, 3, Done), call(OnceRun, 2, 2, ""), call(OnceRun, 5, 5, "")}, RunsOnce},
+		"a run has expired":        {History{call(OnceCall, 1, 3, Done), call(OnceRun, 2, 2, ""), call(OnceRun, expired, expired, "")}, ""},
 		"a run is skipped":         {History{call(OnceCall, 1, 3, Done)}, RunsOnce},
 		"an overdue call":          {History{call(Overdue, 1, 9, "")}, OnTime},
 		"an unexpected error":      {History{call(Surprise, 1, 1, "")}, KnownErrors},

@@ -90,6 +90,9 @@ const (
 // Lease is that of every pod.
 const Lease = 3 * time.Second
 
+// OnceKeep is how long a run is remembered.
+const OnceKeep = time.Minute
+
 // LatchCount is what every latch starts at.
 const LatchCount = 40
 

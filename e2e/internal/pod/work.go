@@ -180,7 +180,7 @@ func (w worker) runOnce() {
 			return nil
 		}
 		return sdk.ErrLost
-	}, sdk.WithKeep(time.Minute))
+	}, sdk.WithKeep(history.OnceKeep))
 	if w.succeeded(err) {
 		call.Outcome = history.Done
 		w.finish(call)
