@@ -41,6 +41,12 @@ func TestPrometheusScrapesTheExporterAndAProgram(t *testing.T) {
 	p.ask(t.Context(), "pod-b", "nightly-export")
 	p.ask(t.Context(), "pod-c", "other")
 	p.die("pod-c", "other")
+	p.loop("pod-a", "orders", func(ctx context.Context, c *sdk.Client) error {
+		return c.Partitions("orders", 8).Run(ctx, func(ctx context.Context, _ int) error { return untilTold(ctx) })
+	})
+	p.loop("pod-a", "nightly-report", func(ctx context.Context, c *sdk.Client) error {
+		return c.Schedule("nightly-report", sdk.Every(time.Second)).Run(ctx, func(context.Context, time.Time) error { return nil })
+	})
 	exporter := serve(t, "cocotop", "exporter", "--endpoints", server.Endpoint, "--dial-timeout=2m", "--command-timeout=2m",
 		"--group", "nightly=nightly-*", "--listen=")
 
@@ -64,6 +70,8 @@ func TestPrometheusScrapesTheExporterAndAProgram(t *testing.T) {
 	for _, query := range []string{
 		`coco_cluster_waiters{group="nightly",kind="lock"} == 1`, `coco_cluster_oldest_wait_seconds{group="nightly"} > 0`,
 		`coco_cluster_lost_leases == 1`, `coco_cluster_lost_holds{group="other"} == 1`, `coco_cluster_stale == 0`,
+		`coco_cluster_partitions - coco_cluster_unowned_partitions == 8`, `coco_cluster_members{kind="partition-set"} == 1`,
+		`coco_cluster_schedule_next_due_timestamp_seconds{group="nightly"} > coco_cluster_schedule_last_success_timestamp_seconds`,
 		`coco_acquisitions_total{outcome="ok"} == 1`, `coco_hold_seconds_count == 1`,
 	} {
 		testenv.Eventually(t, "Prometheus to have "+query, func() bool {

@@ -131,7 +131,7 @@ func (d *Demo) newPod(program string, replica int, lease time.Duration) (*pod, e
 		Name: fmt.Sprintf("%s-%d", program, replica), Program: program,
 		Host: fmt.Sprintf("node-%d", 1+rand.N(4)), PID: 1000 + rand.N(9000),
 	}
-	coco, err := sdk.New(disguised{st, owner}, sdk.WithLease(lease), sdk.WithLogger(slog.New(slog.DiscardHandler)))
+	coco, err := sdk.New(disguised{st, owner}, sdk.WithOwner(owner.Name), sdk.WithLease(lease), sdk.WithLogger(slog.New(slog.DiscardHandler)))
 	if err != nil {
 		return nil, errors.Join(err, client.Close())
 	}

@@ -127,13 +127,29 @@ func (s *Scene) lossPage(l *store.Loss) Page {
 				textColumn("KIND", 4, 4, func(i int) string { return string(claims[i].Kind) }),
 				textColumn("NAME", 17, 0, func(i int) string { return claims[i].Name }),
 				numberColumn("TOKEN", 3, func(i int) int { return int(claims[i].Claim.Token) }),
-				textColumn("HELD NOW BY", 11, 1, func(i int) string { return s.holdersNow(claims[i].Resource) }),
+				textColumn("HELD NOW BY", 11, 1, func(i int) string { return s.heirs(claims[i]) }),
 				textColumn("NOTE", 14, 2, note),
 			},
 			Matches: func(i int, f Filter) bool { return f.resource(claims[i].Resource) || f.in(note(i)) },
 			Row:     func(i int) Row { return Row{ID: claimID(claims[i].Claim), Opens: resourceTarget(claims[i].Resource)} },
 		},
 	}
+}
+
+// heirs names those who now have what h stands for: of a set, only the owners of its partitions.
+func (s *Scene) heirs(h watch.Holding) string {
+	r := s.Resource(h.Resource)
+	if r == nil || r.Set == nil {
+		return s.holdersNow(h.Resource)
+	}
+	var owners []*watch.Claim
+	listed := map[store.LeaseID]bool{}
+	for _, number := range h.Partitions {
+		if p, isOwned := r.Set.Partition(number); isOwned && !listed[p.Owner().Lease] {
+			listed[p.Owner().Lease], owners = true, append(owners, p.Owner())
+		}
+	}
+	return s.whoAll(owners)
 }
 
 func (s *Scene) holdersNow(name store.Resource) string {

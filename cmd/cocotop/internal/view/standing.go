@@ -7,6 +7,9 @@ import (
 	"github.com/coco/coco/sdk/store"
 )
 
+// widestValue keeps one member's value from widening a whole table. The group's detail has all of it.
+const widestValue = 40
+
 // standingSummary says what matters about an election, a group, a partition set or a schedule.
 // It is empty for other kinds.
 func (s *Scene) standingSummary(r *watch.Resource) Line {
@@ -20,7 +23,7 @@ func (s *Scene) standingSummary(r *watch.Resource) Line {
 			if c.Value == "" {
 				return s.who(c)
 			}
-			return s.who(c) + "=" + c.Value
+			return s.who(c) + "=" + Word(Plain, c.Value).Cut(widestValue).String()
 		}))
 	case r.Kind == store.KindElection && len(r.Holders) > 0:
 		return Say(Plain, "%s for %s, %s", s.who(r.Holders[0]), s.heldFor(r.Granted), Count(len(r.Waiters), "standby"))
@@ -48,7 +51,8 @@ func (s *Scene) explainStanding(r *watch.Resource, st State) []Line {
 	case st == stuck:
 		return s.explainStuck(r.Set)
 	case st == unowned:
-		return []Line{Say(Warn, "Unowned: %s. A member is about to take them, or their function returned early and is in its pause.", ranges(r.Set.UnownedNumbers()))}
+		return []Line{Say(Warn, "Unowned: %s. If that lasts, their function keeps returning early, or has not returned since its hold was lost.",
+			ranges(r.Set.UnownedNumbers()))}
 	case st == noPod && r.Set != nil:
 		return []Line{Say(Bad, "No pod: the last member has left, and the functions of these partitions have yet to return.")}
 	case st == noPod:
