@@ -3,6 +3,8 @@ package redisstore_test
 import (
 	"context"
 	"fmt"
+	"slices"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -70,4 +72,34 @@ func TestInspectionSeesOnlyItsOwnDatabaseAndFindsWhatBlocksAWaiter(t *testing.T)
 	testenv.Check(t, server.Admin.RPush(t.Context(), jobQueue, "not a claim").Err())
 	join(t, grant(t, s, "waiter", time.Hour), exclusive(job, 1))
 	testenv.Eventually(t, "the record", func() bool { return watcher.Snapshot().Unreadable == 1 && watcher.Snapshot().Waiters == 1 })
+}
+
+func TestALeaseThatIsLostDuringTheFirstReadsKeepsItsClaims(t *testing.T) {
+	t.Parallel()
+	server := redisserver.Start(t)
+	for before := int64(1); before <= 6; before++ {
+		l := grant(t, eagerStore(t, server.Admin), "dying", time.Hour)
+		join(t, l, exclusive(job, 1))
+		var commands atomic.Int64
+		watcher := watch.Start(hookedStore(t, server, func(ctx context.Context, cmd redis.Cmder, send redis.ProcessHook) error {
+			if cmd.Name() == "evalsha" && commands.Add(1) == before {
+				if err := l.Close(ctx, store.Lost); err != nil {
+					t.Error(err)
+				}
+			}
+			return send(ctx, cmd)
+		}), watch.Options{})
+		t.Cleanup(watcher.Stop)
+		var loss *store.Loss
+		testenv.Eventually(t, "the loss", func() bool {
+			losses := watcher.Snapshot().Losses
+			if i := slices.IndexFunc(losses, func(loss *store.Loss) bool { return loss.ID == l.ID() }); i >= 0 {
+				loss = losses[i]
+			}
+			return loss != nil
+		})
+		if picture := watcher.Snapshot(); !loss.ClaimsKnown || len(loss.Held) != 1 || len(picture.Resources)+len(picture.Clients) != 0 {
+			t.Errorf("lost before read %d: got %+v, %d resources and %d clients", before, loss, len(picture.Resources), len(picture.Clients))
+		}
+	}
 }

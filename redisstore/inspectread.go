@@ -25,14 +25,9 @@ func (s *Store) readAll(ctx context.Context) (u store.Update, err error) {
 	}); err != nil {
 		return u, err
 	}
-	u.Leases.Put = slices.Collect(maps.Values(leases))
 	if u.Claims.Put, err = s.queuesOf(ctx, slices.Collect(maps.Keys(leases))...); err != nil {
 		return u, err
 	}
-	// A queue may still hold claims of a lease that has ended. Those of a new lease come in messages.
-	u.Claims.Put = slices.DeleteFunc(u.Claims.Put, func(c store.Claim) bool {
-		return !c.Unreadable && leases[c.Lease].ID == 0
-	})
 	if u.Evictions.Put, err = s.evictions(ctx); err != nil {
 		return u, err
 	}
@@ -45,8 +40,16 @@ func (s *Store) readAll(ctx context.Context) (u store.Update, err error) {
 		return u, err
 	}
 	u.Losses.Put, err = s.readLosses(ctx, indexes.at(1).texts(), strings.Fields(indexes.at(2).text()))
-	// A lease that was lost during these reads is live here, until its message comes.
-	u.Losses.Put = slices.DeleteFunc(u.Losses.Put, func(loss store.Loss) bool { return leases[loss.ID].ID != 0 })
+	// A lease that was lost during these reads may have left the queues before they were read, and then
+	// only the record of its loss says what it had.
+	for _, loss := range u.Losses.Put {
+		delete(leases, loss.ID)
+	}
+	u.Leases.Put = slices.Collect(maps.Values(leases))
+	// A queue may still hold claims of a lease that has ended. Those of a new lease come in messages.
+	u.Claims.Put = slices.DeleteFunc(u.Claims.Put, func(c store.Claim) bool {
+		return !c.Unreadable && leases[c.Lease].ID == 0
+	})
 	return u, err
 }
 
