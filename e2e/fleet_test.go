@@ -18,7 +18,7 @@ func partitionCount(process int) int {
 // awaitFleet waits for the group, the partitions and the schedule to recover. It then finishes the deploy, and waits
 // for the shares to be even. The first wait is its own, since the deploy's new plan would mend a set that is stuck.
 func (h *harness) awaitFleet() {
-	healed, due := history.Now(), history.TickAt(time.Now())
+	healed := history.Now()
 	var live []string
 	for _, p := range h.pods {
 		live = append(live, p.name)
@@ -26,8 +26,8 @@ func (h *harness) awaitFleet() {
 	await := func(when string, problemsOf func(history.History) []string) {
 		var problems []string
 		if !within(patience, func() bool {
-			time.Sleep(200 * time.Millisecond)
-			problems = problemsOf(h.record.Since(0))
+			time.Sleep(100 * time.Millisecond)
+			problems = problemsOf(h.record.Fleet())
 			return problems == nil
 		}) {
 			h.t.Errorf("%s: %q", when, problems)
@@ -38,6 +38,6 @@ func (h *harness) awaitFleet() {
 		p.Tell("deploy")
 	}
 	await("after the deploy", func(all history.History) []string {
-		return slices.Concat(all.Unsettled(live), all.Unbalanced(live), all.Behind(healed, due))
+		return slices.Concat(all.Unsettled(live), all.Unbalanced(live), all.Stalled(healed))
 	})
 }

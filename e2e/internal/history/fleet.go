@@ -51,9 +51,7 @@ type fleet struct {
 }
 
 func (h History) fleet(live []string) fleet {
-	h = h.where(func(e Event) bool {
-		return (e.Kind == Serving || e.Kind == Sighting || e.Kind == Hold && e.End == 0) && slices.Contains(live, e.Pod)
-	})
+	h = h.where(func(e Event) bool { return slices.Contains(live, e.Pod) && (e.Kind != Hold || e.End == 0) })
 	f := fleet{map[string]int{}, map[string]map[int64]string{}, h.Of(Hold).byName()}
 	for _, e := range h.Of(Serving) {
 		f.counts[e.Pod] = e.Limit

@@ -232,8 +232,19 @@ func (r *Recorder) Add(e Event) {
 
 // Since returns the events so far that started at t or later.
 func (r *Recorder) Since(t Time) History {
+	return r.where(func(e Event) bool { return e.Start >= t })
+}
+
+// Fleet returns the few events so far that [History.Unsettled], [History.Unbalanced] and [History.Stalled] look at.
+func (r *Recorder) Fleet() History {
+	return r.where(func(e Event) bool {
+		return e.Kind == Serving || e.Kind == Sighting || e.Kind == Tick || e.Kind == Hold && e.End == 0
+	})
+}
+
+func (r *Recorder) where(keep func(Event) bool) History {
 	r.mu.Lock()
-	h := r.events.where(func(e Event) bool { return e.Start >= t })
+	h := r.events.where(keep)
 	r.mu.Unlock()
 	slices.SortStableFunc(h, func(a, b Event) int { return cmp.Compare(a.Start, b.Start) })
 	return h

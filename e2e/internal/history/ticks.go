@@ -1,7 +1,6 @@
 package history
 
 import (
-	"fmt"
 	"slices"
 	"time"
 )
@@ -19,14 +18,13 @@ const owedFor = Lease + 75*time.Second
 // TickAt is the number of the last tick that is due at t.
 func TickAt(t time.Time) int64 { return t.UnixNano() / int64(TickInterval) }
 
-// Behind says so unless a tick later than due has succeeded since a time, or no pod runs the schedule.
-func (h History) Behind(since Time, due int64) []string {
-	if len(h.Of(Serving)) == 0 || slices.ContainsFunc(h, func(e Event) bool {
-		return e.Kind == Tick && e.Outcome == Done && e.Start > since && e.Value > due
-	}) {
+// Stalled says so unless a tick has succeeded since a time, or no pod runs the schedule.
+func (h History) Stalled(since Time) []string {
+	succeeded := func(e Event) bool { return e.Kind == Tick && e.Outcome == Done && e.Start > since }
+	if len(h.Of(Serving)) == 0 || slices.ContainsFunc(h, succeeded) {
 		return nil
 	}
-	return []string{fmt.Sprintf("the schedule has not got past tick %d", due)}
+	return []string{"no tick has succeeded"}
 }
 
 // schedule is the schedule's events. The maps are by tick.

@@ -71,15 +71,12 @@ func byPod(pod string, h History) History {
 	return h
 }
 
-func TestAHealedScheduleMustCatchUp(t *testing.T) {
+func TestAHealedScheduleMustCarryOn(t *testing.T) {
 	h := inTurn(one(Serving, 0, 0, 0), try(1, 1, Done), try(2, 1, Refused))
-	if problems := h.Behind(0, 0); problems != nil {
+	if problems := h.Stalled(0); problems != nil {
 		t.Error(problems)
 	}
-	if h.Behind(0, 1) == nil {
-		t.Error("a failed tick counted")
-	}
-	if h.Behind(h[2].End, 0) == nil {
-		t.Error("a tick from before the healing counted")
+	if h.Stalled(h[2].End) == nil {
+		t.Error("a failed tick counted, or one from before the healing")
 	}
 }
