@@ -8,7 +8,7 @@ PLATFORMS := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 TEST_PROGRAMS := redis-server:redis-server etcd:etcd-server promtool:prometheus initdb:postgresql
 export PATH := $(PATH)$(addprefix :,$(lastword $(wildcard /usr/lib/postgresql/*/bin)))
 
-.PHONY: demo test simulate soak cutoffs lint dist bench bench-cocotop screenshot
+.PHONY: demo test test-more simulate soak cutoffs lint dist bench bench-cocotop screenshot
 
 demo:
 	go run ./cmd/cocotop demo
@@ -16,17 +16,24 @@ demo:
 # Most tests wait for leases to run out, so more of them run at once than there are cores.
 TEST = test -race -parallel 6 $(TESTFLAGS)
 
+# These tests compile other versions of Coco.
+BUILDING_TESTS := ^TestTheCheckersCatch|^TestTheReleasedVersion
+
 # Compiling and the fault harness each run alone: they would starve another test's server until its leases ran out.
 # The race detector confines the SDK's own tests to one thread, so they also run without it.
 # The core's simulator has no goroutines, and runs only without it.
 test:
 	@go build ./... && go build -race ./...
 	@go $(TEST) $$(go list ./... | grep -v '/e2e$$')
-	@go $(TEST) ./e2e
-	@go -C e2e/bench $(TEST) ./...
+	@go $(TEST) ./e2e -skip '$(BUILDING_TESTS)'
 	@go test $(TESTFLAGS) ./sdk ./sdk/internal/core ./memstore
 	@for need in $(TEST_PROGRAMS); do command -v $${need%:*} >/dev/null || \
 		echo "Left out: the tests that need $${need%:*}. To run them: apt-get install $${need#*:}"; done
+
+# What does not fit the five minutes of test: the released version, clients with planted faults, and the benchmarks' own tests.
+test-more:
+	@go $(TEST) ./e2e -run '$(BUILDING_TESTS)'
+	@go -C e2e/bench $(TEST) ./...
 
 simulate:
 	go test ./sdk/internal/core -count 1 -timeout 30m -v -run '^TestRandomSchedules$$' -schedules 1000000 $(TESTFLAGS)
@@ -68,6 +75,7 @@ bench:
 bench-cocotop:
 	go run ./cmd/cocotop/internal/loadtest -claims 10000
 	go run ./cmd/cocotop/internal/loadtest -claims 100000
+	go run ./cmd/cocotop/internal/loadtest -claims 10000 -partitions 10000
 
 screenshot:
 	go run ./cmd/cocotop/internal/screenshot -out docs/cocotop.png

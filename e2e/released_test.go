@@ -75,7 +75,9 @@ func TestTheReleasedVersionRunsBesideThisOne(t *testing.T) {
 			// The shards' keeper is of this version, and so spreads its claims over etcd leases.
 			current, released := program(t, "pod", "e2e/internal/pod"), releasedPod(t)
 			programs := [podCount]string{history.ShardStandby: released, history.ShardKeeper: current, released, current}
-			h := startHarness(t, deployments[name](t), programs, shardCount)
+			// They are fewer than elsewhere: the release opens its watches in turn, and falls behind for good with too many.
+			const shards = 80
+			h := startHarness(t, deployments[name](t), programs, shards)
 			isReleased := func(name string) bool {
 				return slices.ContainsFunc(h.pods, func(p *pod) bool { return p.name == name && p.program == released })
 			}

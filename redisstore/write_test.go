@@ -240,7 +240,7 @@ func TestCopiesOfWritesChangeNothing(t *testing.T) {
 
 		queue, err := s.Queue(ctx, job)
 		testenv.Check(t, err)
-		fields := []string{"batch", "epoch"}
+		fields := []string{"batch", "epoch", "watched"}
 		for _, c := range queued {
 			fields = append(fields, strconv.FormatInt(int64(c.ID), 10))
 		}
