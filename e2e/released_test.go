@@ -32,8 +32,13 @@ var library = []string{"sdk", "etcdstore", "redisstore"}
 
 // releasedPod is today's pod, built on the released library. A build tag leaves out what that lacks.
 func releasedPod(t *testing.T) string {
+	return editedPod(t, "pod-released", releasedFiles(t, library...), "-tags", "released")
+}
+
+// releasedFiles returns the contents of the files that the release has in dirs, and nil for those that it lacks.
+func releasedFiles(t *testing.T, dirs ...string) map[string][]byte {
 	files := map[string][]byte{}
-	for _, dir := range library {
+	for _, dir := range dirs {
 		testenv.Check(t, fs.WalkDir(os.DirFS(repository), dir, func(file string, entry fs.DirEntry, err error) error {
 			if err == nil && !entry.IsDir() {
 				files[file] = nil
@@ -41,7 +46,7 @@ func releasedPod(t *testing.T) string {
 			return err
 		}))
 	}
-	git := exec.Command("git", append([]string{"-C", repository, "archive", releasedCommit}, library...)...)
+	git := exec.Command("git", append([]string{"-C", repository, "archive", releasedCommit}, dirs...)...)
 	var said strings.Builder
 	git.Stderr = &said
 	archive, err := git.Output()
@@ -52,12 +57,33 @@ func releasedPod(t *testing.T) string {
 	for entries := tar.NewReader(bytes.NewReader(archive)); ; {
 		entry, err := entries.Next()
 		if errors.Is(err, io.EOF) {
-			return editedPod(t, "pod-released", files, "-tags", "released")
+			return files
 		}
 		testenv.Check(t, err)
 		if entry.Typeflag == tar.TypeReg {
 			files[entry.Name], err = io.ReadAll(entries)
 			testenv.Check(t, err)
+		}
+	}
+}
+
+// The released memstore stands for a store that someone else wrote against the released sdk/store. Its own
+// tests run today's conformance suite, with and without notifications.
+func TestAStoreWrittenForTheReleaseStillConforms(t *testing.T) {
+	t.Parallel()
+	test := exec.Command("go", "test", "-vet=off", "-count=1", "-timeout=2m", "-v", "-run=^TestConformance",
+		"-overlay", overlay(t, releasedFiles(t, "memstore")), "./memstore")
+	test.Dir = repository
+	said, err := test.CombinedOutput()
+	if err != nil {
+		t.Fatalf("%v\n%s", err, said)
+	}
+	// Schedules need an interface that the release lacks, so their absence shows that it was the release that ran.
+	for cases, want := range map[string]bool{"Group": true, "Partitions": true, "Schedule": false} {
+		for _, suite := range []string{"TestConformance", "TestConformanceWithoutNotifications"} {
+			if passed := bytes.Contains(said, []byte("--- PASS: "+suite+"/SDK/"+cases+"/")); passed != want {
+				t.Errorf("%s ran the cases of %s: %v, want %v", suite, cases, passed, want)
+			}
 		}
 	}
 }
