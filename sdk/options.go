@@ -165,8 +165,9 @@ func WithAttempts(n int) Option {
 	return Option{"WithAttempts", onClient | onSchedule, checkCount(n, maxCount), func(s *settings) { s.attempts = n }}
 }
 
-// WithCatchUp sets how late a tick that a [Schedule] has missed may still start. With 0 none does. Only the
-// latest missed tick is ever run, so by default, as with [Forever], it may start until the next is due.
+// WithCatchUp sets how late a tick that a [Schedule] has missed may still start. With 0 none does. After all
+// processes were down only the latest runs, so by default, as with [Forever], it may start until the next is due.
+// It also limits how late the ticks may be that are caught up after the schedule has changed hands.
 func WithCatchUp(d time.Duration) Option {
 	return Option{"WithCatchUp", onClient | onSchedule, checkWait(d), func(s *settings) { s.catchUp = d }}
 }

@@ -56,21 +56,20 @@ func (c *Client) Schedule(name string, when Timetable, opts ...Option) *Schedule
 // Run returns nil once fn has returned and another process can take over.
 //
 // Over all processes, fn runs for one tick at a time, and gets the time at which that was due. Its
-// context carries a hold, for a token or a fence. If fn returns nil the tick is done. If it fails or its
-// process dies, the tick is tried again after a pause; see [WithAttempts]. An error that it returns after
-// it was told to stop costs no attempt. Of the ticks that pass while all processes are down, or while fn
-// overruns, only the latest runs; see [WithCatchUp]. The first tick is the first after the schedule's first use.
+// context carries a hold, for a token or a fence. If fn returns nil the tick is done, even during a shutdown,
+// so an fn that stops halfway must return an error, such as its context's. That costs no attempt, and another
+// process takes the tick over. If fn fails or its process dies, the tick is tried again after a pause; see [WithAttempts].
+//
+// Of the ticks that pass while all processes are down or cut off, or while fn overruns, only the latest runs.
+// Those that only had to wait for a dead process's lease all run; see [WithCatchUp]. The first tick is the first
+// after the schedule's first use.
 //
 // It is not exactly-once: a process that dies between fn and the record of its success leaves the tick to
 // be tried again. Run logs failures and outages and carries on. It returns an error only for a bad name,
 // option or timetable, a store that keeps no schedules, or a record that cannot be read.
 func (s *Schedule) Run(ctx context.Context, fn func(ctx context.Context, due time.Time) error) error {
 	h := &orZero(s).handle
-	err := h.check(ctx)
-	if fn == nil {
-		err = cmp.Or(err, errNilFunction)
-	}
-	if err != nil {
+	if err := h.checkRun(ctx, fn != nil); err != nil {
 		return h.fail("run", err)
 	}
 	ctx, stop := h.client.untilShutdown(ctx)
@@ -99,6 +98,8 @@ type scheduleRunner struct {
 	ctx  context.Context
 	fn   func(context.Context, time.Time) error
 	plan ticks.Plan
+	// began is when Run was called, by the monotonic clock.
+	began time.Time
 	// zone is that of the timetable's answers. The record has due times in UTC.
 	zone *time.Location
 	// firstSeen is the record as Run found it before it first queued, or nil.
@@ -108,7 +109,7 @@ type scheduleRunner struct {
 func (s *Schedule) newRunner(ctx context.Context, fn func(context.Context, time.Time) error) (*scheduleRunner, error) {
 	now, set := s.now().Round(0), s.handle.settings
 	r := &scheduleRunner{
-		Schedule: s, client: s.handle.client, ctx: ctx, fn: fn, zone: now.Location(),
+		Schedule: s, client: s.handle.client, ctx: ctx, fn: fn, began: time.Now(), zone: now.Location(),
 		plan: ticks.Plan{When: s.when.Next, Attempts: set.attempts, CatchUp: set.catchUp, Lease: set.lease, UpSince: now},
 	}
 	if next := s.when.Next(now); !next.IsZero() {

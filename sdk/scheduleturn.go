@@ -53,6 +53,10 @@ func (t *scheduleTurn) takeOver() (err error) {
 		// Another process has been at work since this one came, so the schedule was never left alone.
 		t.plan.UpSince = time.Time{}
 	}
+	if leased := t.hold.claim.lease.watchdog.Since(); leased.Sub(t.began) > ticks.Punctual {
+		// Run has a claim at all times. So if its lease is this much younger than it, it had none for a while.
+		t.plan.BackSince = t.now().Round(0).Add(-time.Since(leased))
+	}
 	adopted, pause, err := t.plan.TakeOver(t.record, t.now(), t.hold.claim.caller.behind)
 	if err != nil {
 		return err
@@ -81,13 +85,19 @@ func (t *scheduleTurn) step() error {
 		retry.Sleep(t.held, min(decided.Next.Sub(now), longestNap))
 		return nil
 	}
+	movesOn := t.record.Current.IsZero()
 	// An attempt is stored before it is made, so that it counts even if this process dies.
-	switch err := t.save(decided); {
-	case err != nil:
+	if err := t.save(decided); err != nil {
 		return err
-	case action == ticks.Start:
+	}
+	if movesOn {
+		// What was missed has been dealt with. If the clock is now turned back, later ticks must not look missed too.
+		t.plan.UpSince = time.Time{}
+	}
+	if action == ticks.Start {
 		return t.attempt()
-	case action == ticks.Miss:
+	}
+	if action == ticks.Miss {
 		t.warn("a tick was missed by more than WithCatchUp allows", slog.Time("due", decided.After))
 		t.observe(store.RunMissed, 0)
 	}
@@ -100,11 +110,12 @@ func (t *scheduleTurn) attempt() error {
 	outcome, err := t.callJob(run.Due.In(t.zone))
 	took := time.Since(began)
 	var problem string
-	if outcome == store.RunFailed || outcome == store.RunLost {
+	failed := outcome == store.RunFailed || outcome == store.RunLost
+	if failed {
 		problem = err.Error()
 	}
 	saveErr := t.save(t.plan.Finish(t.record, outcome, took, shorten(problem, maxLabelLength)))
-	if outcome == store.RunFailed || outcome == store.RunLost {
+	if failed {
 		t.warn("a scheduled run failed", slog.Time("due", run.Due),
 			slog.Int("attempt", run.Attempts), slog.Int("attempts", t.plan.Attempts), slog.String("error", problem))
 	} else if saveErr != nil {

@@ -12,8 +12,9 @@ const (
 	TickAttempts = 3
 )
 
-// owedFor is how late a tick may be and still have to run, when later ones are due too.
-const owedFor = Lease + 75*time.Second
+// owedFor is how late a tick may be and still have to run, when later ones are due too. A later one is
+// passed over if its pod was cut off or cannot keep up, which the history does not show.
+const owedFor = 5 * time.Second
 
 // TickAt is the number of the last tick that is due at t.
 func TickAt(t time.Time) int64 { return t.UnixNano() / int64(TickInterval) }
@@ -128,8 +129,9 @@ func (s schedule) mayMoveOn(last, next Event) bool {
 		return true
 	}
 	// For all that a newcomer can tell, all pods were down until it came.
+	firstTried := s.attempts[last.Value][0].Start
 	allDown := slices.ContainsFunc(s.all, func(e Event) bool {
-		return e.Kind == Newcomer && e.Seen > last.Value && e.Start <= next.Start && (e.Start >= last.Start || e.Pod == next.Pod)
+		return e.Kind == Newcomer && e.Seen > last.Value && e.Start <= next.Start && (e.Start >= firstTried || e.Pod == next.Pod)
 	})
 	// An overrun also passes over the ticks that were waiting to be caught up when it began.
 	overran := slices.ContainsFunc(s.all, func(e Event) bool { return e.Kind == Overrun && e.Value == last.Value && e.Token == last.Token })

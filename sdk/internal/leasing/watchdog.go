@@ -18,6 +18,7 @@ var ErrOverdue = errors.New("the lease could not be renewed in time")
 type Watchdog struct {
 	lease store.Lease
 	terms Terms
+	since time.Time
 
 	// mu is held while the clock is compared with the deadline. So once Overdue has been true, no
 	// renewal whose reply comes later can move the deadline.
@@ -29,8 +30,11 @@ type Watchdog struct {
 // NewWatchdog takes a lease whose grant was sent at the given time.
 func NewWatchdog(lease store.Lease, terms Terms, sent time.Time) *Watchdog {
 	first := sent.Add(terms.Trusted())
-	return &Watchdog{lease: lease, terms: terms, deadline: first, wallDeadline: first.Round(0)}
+	return &Watchdog{lease: lease, terms: terms, since: sent, deadline: first, wallDeadline: first.Round(0)}
 }
+
+// Since is when the lease's grant was sent.
+func (w *Watchdog) Since() time.Time { return w.since }
 
 // Deadline is when the lease can no longer be trusted, unless it is renewed first.
 func (w *Watchdog) Deadline() time.Time {

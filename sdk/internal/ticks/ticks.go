@@ -18,12 +18,14 @@ import (
 const (
 	// History is how many ticks a record remembers.
 	History = 10
+	// Punctual is how late a tick may start and still be on time, however small CatchUp is.
+	Punctual = 5 * time.Second
 
 	// handOverSlack is how late, beyond a lease, a change of holder can make a tick: a minute between
 	// two clocks, and a little for the store.
 	handOverSlack = 75 * time.Second
-	// punctual is how late a tick may start and still be on time, however small CatchUp is.
-	punctual = 5 * time.Second
+	// slipping is how many ticks in a row must each start later than the last, to show that the schedule cannot keep up.
+	slipping = 5
 	// maxSkew is how far apart clocks are assumed to be at most.
 	maxSkew = time.Hour
 
@@ -39,6 +41,8 @@ type Plan struct {
 	// UpSince is a time since which some process is known to have been running the schedule without
 	// a break. A tick from before then may have been missed because all were down.
 	UpSince time.Time
+	// BackSince is when this process last came back from being cut off from the store, or zero.
+	BackSince time.Time
 }
 
 // TakeOver returns the record as a new holder goes on with it, and how long that holder must first
@@ -57,13 +61,19 @@ func (p Plan) TakeOver(s store.Schedule, now time.Time, waited bool) (_ store.Sc
 	if s.Current.Outcome == store.RunRunning {
 		s.Current.Outcome, s.Current.Error = store.RunLost, "its process died or lost its hold"
 	}
-	s, err = p.adoptTimetable(s, now)
+	if s, err = p.adoptTimetable(s, now); err != nil || s.Current.IsZero() {
+		return s, 0, err
+	}
 	switch {
-	case s.Current.IsZero():
 	case s.Current.Attempts >= p.Attempts || !justKilled && p.tooLateToResume(s, now):
 		s = settle(s)
 	case s.Current.Outcome != store.RunCancelled:
 		pause = p.pause(s)
+	}
+	if !s.Next.IsZero() && s.Next.Before(p.UpSince) && s.Next.Before(now) {
+		// The unfinished tick may pass to another process before the next begins. That one will see that the record
+		// has changed, and cannot tell that all were down, so the record must not owe it the missed ticks.
+		s, err = p.When.skipToLatest(s, now)
 	}
 	return s, pause, err
 }
@@ -83,11 +93,10 @@ func (p Plan) adoptTimetable(s store.Schedule, now time.Time) (store.Schedule, e
 	if s.Next = own; own.IsZero() || !own.Before(covered) {
 		return s, nil
 	}
-	last, err := p.When.latest(own, covered.Add(-time.Nanosecond))
-	if err != nil {
+	if s, err = p.When.skipToLatest(s, covered.Add(-time.Nanosecond)); err != nil {
 		return s, err
 	}
-	return p.passTo(s, last)
+	return p.passTo(s, s.Next)
 }
 
 // tooLateToResume reports whether the unfinished tick was left when all processes went down, and has
@@ -95,14 +104,14 @@ func (p Plan) adoptTimetable(s store.Schedule, now time.Time) (store.Schedule, e
 func (p Plan) tooLateToResume(s store.Schedule, now time.Time) bool {
 	left := s.Current.Started.Add(s.Current.Took)
 	overtaken := !s.Next.IsZero() && s.Next.Before(p.UpSince)
-	return p.UpSince.After(left) && (overtaken || now.Sub(left) > max(p.CatchUp, punctual))
+	return p.UpSince.After(left) && (overtaken || now.Sub(left) > max(p.CatchUp, Punctual))
 }
 
 // pause doubles with each attempt. It is cut so that all the pauses of a tick fit before the next one.
 func (p Plan) pause(s store.Schedule) time.Duration {
 	backoff := retry.Backoff{First: firstPause, Longest: longestPause}
 	if !s.Next.IsZero() {
-		gap := s.Next.Sub(s.Current.Due)
+		gap := s.Next.Sub(s.After)
 		backoff = retry.Backoff{First: min(firstPause, gap/10), Longest: min(longestPause, gap/time.Duration(p.Attempts))}
 	}
 	return max(backoff.After(s.Current.Attempts-1), shortestPause)
@@ -140,13 +149,13 @@ func (p Plan) Decide(s store.Schedule, now time.Time, owner string, token int64)
 		return s, Wait, nil
 	}
 
-	attempt.Due = s.Next
 	missed := !p.isOwed(s, now)
 	if missed {
-		if attempt.Due, err = p.When.latest(s.Next, now); err != nil {
+		if s, err = p.When.skipToLatest(s, now); err != nil {
 			return s, Wait, err
 		}
 	}
+	attempt.Due = s.Next
 	s, err = p.passTo(s, attempt.Due)
 	switch {
 	case slices.ContainsFunc(s.Runs, func(r store.ScheduleRun) bool { return r.Due.Equal(attempt.Due) }):
@@ -160,11 +169,30 @@ func (p Plan) Decide(s store.Schedule, now time.Time, owner string, token int64)
 }
 
 // isOwed reports whether Next runs even if later ticks are due too. That is so if it is on time, or was only
-// held up by a change of holder. It is not so if all processes were down, or the job is too slow for its ticks.
+// held up by a change of holder. It is not so if all processes were down or cut off, or the job is too slow for its ticks.
 func (p Plan) isOwed(s store.Schedule, now time.Time) bool {
-	allowed := min(p.Lease+handOverSlack, max(p.CatchUp, punctual))
+	allowed := Punctual
+	if !s.Next.Before(p.BackSince) && !isSlipping(s.Runs) {
+		allowed = max(min(p.Lease+handOverSlack, p.CatchUp), Punctual)
+	}
 	overran := len(s.Runs) > 0 && s.Runs[0].Due.Before(s.Next) && s.Runs[0].Took > s.Next.Sub(s.Runs[0].Due)
 	return !s.Next.Before(p.UpSince) && !overran && now.Sub(s.Next) <= allowed
+}
+
+// isSlipping reports whether each of the last few ticks started later than the one before it, which was itself more
+// than a tick behind. That happens when a tick's attempts, pauses and writes together take longer than the interval,
+// though no one run of the job does.
+func isSlipping(runs []store.ScheduleRun) bool {
+	if len(runs) <= slipping {
+		return false
+	}
+	for i, run := range runs[:slipping] {
+		before := runs[i+1]
+		if !before.Started.After(run.Due) || run.Started.Sub(run.Due) <= before.Started.Sub(before.Due) {
+			return false
+		}
+	}
+	return true
 }
 
 // Finish returns the record after the running attempt has ended.

@@ -277,3 +277,13 @@ func TestUnusableTimetables(t *testing.T) {
 		}
 	}
 }
+
+func TestJitterIsNotTakenForFallingBehind(t *testing.T) {
+	h := &holder{T: t}
+	h.start(every(time.Minute), noLimit, midnight)
+	for i := range 5 {
+		due := at(time.Duration(i+1) * time.Minute)
+		h.runs(due.Add(time.Duration(i)*time.Millisecond), due)
+	}
+	h.runs(at(7*time.Minute), at(6*time.Minute), at(7*time.Minute))
+}

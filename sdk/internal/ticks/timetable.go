@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"time"
+
+	"github.com/coco/coco/sdk/store"
 )
 
 // ErrTimetable marks a timetable that cannot be followed.
@@ -35,28 +37,28 @@ func (t Timetable) Next(after time.Time) (time.Time, error) {
 	}
 }
 
-// latest returns the last tick that is not after limit, given an earlier one.
-func (t Timetable) latest(tick, limit time.Time) (time.Time, error) {
+// skipToLatest passes over ticks until s.Next, which must not be after limit, is the last such.
+func (t Timetable) skipToLatest(s store.Schedule, limit time.Time) (store.Schedule, error) {
 	// Going from tick to tick keeps the rhythm of a timetable that counts from the time that it is given.
 	for range maxChain {
-		next, err := t.Next(tick)
+		next, err := t.Next(s.Next)
 		if err != nil || next.IsZero() || next.After(limit) {
-			return tick, err
+			return s, err
 		}
-		tick = next
+		s.After, s.Next = s.Next, next
 	}
 	// There are too many for that. Search for the last moment that still has a tick before the limit.
-	for low, high := tick, limit; high.Sub(low) > time.Nanosecond; {
+	for low, high := s.Next, limit; high.Sub(low) > time.Nanosecond; {
 		middle := low.Add(high.Sub(low) / 2)
 		next, err := t.Next(middle)
 		switch {
 		case err != nil:
-			return tick, err
+			return s, err
 		case next.IsZero() || next.After(limit):
 			high = middle
 		default:
-			low, tick = middle, next
+			low, s.After, s.Next = middle, middle, next
 		}
 	}
-	return tick, nil
+	return s, nil
 }
