@@ -79,9 +79,15 @@ func (c *Client) patrolQueues() {
 		p.timer.Reset(patrolInterval)
 	}
 	for q := range p.queues {
-		if first, ahead := q.core.Blockers(); first != nil && time.Since(first.Since) >= reaper.Briefly {
-			c.checkBlockersLocked(upToFreshWaiter(ahead))
+		first, ahead := q.core.Blockers()
+		if first == nil || time.Since(first.Since) < reaper.Briefly {
+			continue
 		}
+		// The claims ahead have queued before this one, whatever their owners' clocks say.
+		if time.Since(first.Since) < freshWaiter {
+			ahead = upToFreshWaiter(ahead)
+		}
+		c.checkBlockersLocked(ahead)
 	}
 }
 
