@@ -191,7 +191,7 @@ func (t *claimTxn) place(resp *clientv3.TxnResponse) {
 		for i, w := range q.puts {
 			w.placement = store.Placement{
 				Key: w.key, Token: schema.TokenAt(revision, w.position),
-				First: i == 0 && read.Count == int64(len(q.puts)), Queue: peeked,
+				First: i == 0 && read.Count == int64(len(q.puts)), Queue: peeked, Length: int(read.Count),
 			}
 		}
 	}

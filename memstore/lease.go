@@ -105,7 +105,7 @@ func (l *lease) enqueueLocked(c store.Claim, opts store.EnqueueOptions) (placed 
 		}
 	}
 	if p := l.claims[c.ID]; p != nil {
-		placed = store.Placement{Key: p.Value.Key, Token: p.Value.Token, First: p.Prev() == nil}
+		placed = store.Placement{Key: p.Value.Key, Token: p.Value.Token, First: p.Prev() == nil, Length: s.queues[c.Resource].Len()}
 	}
 	if q := s.queues[c.Resource]; opts.Peek && !placed.First && q != nil && q.Len() <= longestPeek {
 		placed.Queue = new(s.snapshotLocked(c.Resource))

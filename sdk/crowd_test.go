@@ -4,6 +4,7 @@ import (
 	"context"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/coco/coco/memstore"
@@ -72,6 +73,35 @@ func toldForEachCycle(t *testing.T, clients int, handle func(pod *rig.Pod, i int
 		})
 	})
 	return each
+}
+
+func TestANewcomerDoesNotReadTheWholeOfALongQueue(t *testing.T) {
+	const ahead = 300
+	for _, permits := range []int{1, 5} {
+		var told atomic.Int64
+		bubbleOn(t, func(s *memstore.Store) store.Store { return tellingStore{s, s, s, &told} }, func(b *bench) {
+			early := b.Pod(sdk.WithWait(sdk.Forever)).Semaphore("pool", permits)
+			join := func(pool *sdk.Semaphore) {
+				b.Go(func(ctx context.Context) error {
+					return pool.Do(ctx, func(ctx context.Context) error {
+						<-ctx.Done()
+						return nil
+					})
+				})
+				synctest.Wait()
+			}
+			for range ahead {
+				join(early)
+			}
+			time.Sleep(time.Second)
+			before := told.Load()
+			join(b.Pod(sdk.WithWait(sdk.Forever)).Semaphore("pool", permits))
+			time.Sleep(time.Second)
+			if n := told.Load() - before; n == 0 || n > ahead/10 {
+				t.Errorf("behind %d claims on %d permits, the store told a newcomer %d things", ahead, permits, n)
+			}
+		})
+	}
 }
 
 func TestACycleCostsNoMoreInALargeCrowdThanInASmallOne(t *testing.T) {

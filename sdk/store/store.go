@@ -121,6 +121,9 @@ type Placement struct {
 	// by it: the claim holds if the rule admits it there, and is lost if it is not listed. Nil is
 	// always safe. Several Placements may share one Queue.
 	Queue *Queue
+	// Length is about how many claims the queue had after the write, or zero. It keeps a newcomer from
+	// reading the whole of a long queue, and decides nothing else.
+	Length int
 }
 
 // Ending says how [Lease.Close] ends a lease.

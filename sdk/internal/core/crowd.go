@@ -66,6 +66,15 @@ func (q *Queue) tooLongToCopy() bool {
 	return q.crowded() && q.config.LargeCrowd > 0 && q.view.clients > peekCrowds*q.config.LargeCrowd
 }
 
+// noteLength takes a queue that is too long to copy for a crowd, so that a newcomer does not begin with a mirror.
+// The members of a fleet never wait, and need all of the queue to learn so.
+func (q *Queue) noteLength(cl *Claim, length int) {
+	fleet := cl.Resource.Kind == store.KindGroup || cl.Resource.Kind == store.KindPartitionSet
+	if clients := length - q.live + 1; !fleet && q.config.LargeCrowd > 0 && clients > peekCrowds*q.config.LargeCrowd {
+		q.view.clients = clients
+	}
+}
+
 // widthOf guesses how many claims like c hold at once.
 func widthOf(c *store.Claim) int {
 	if c.Limit == store.NoLimit {

@@ -45,7 +45,7 @@ func (m *model) enqueue(c store.Claim, opts store.EnqueueOptions) (p store.Place
 		m.claims = append(m.claims, c)
 		m.changed(store.Change{Joined: []store.Claim{c}, Horizon: m.lastToken})
 	}
-	p = store.Placement{Key: m.claims[i].Key, Token: m.claims[i].Token, First: i == 0}
+	p = store.Placement{Key: m.claims[i].Key, Token: m.claims[i].Token, First: i == 0, Length: len(m.claims)}
 	if opts.Peek {
 		p.Queue = new(m.read())
 	}

@@ -111,7 +111,7 @@ func (w *world) sendWrite(cl *claim, wanted store.Claim, opts store.EnqueueOptio
 		serve: func() func() {
 			placed := w.store.enqueue(wanted, opts)
 			if c.terse {
-				placed.First, placed.Queue = false, nil
+				placed.First, placed.Queue, placed.Length = false, nil, 0
 			}
 			return func() {
 				if placed.Token != 0 {

@@ -118,6 +118,8 @@ func (q *Queue) join(cl *Claim, p store.Placement) {
 	// A mirror's view must not skip ahead of the changes that are still to come.
 	if p.Queue != nil && q.plan.Mode != Mirror && p.Queue.Horizon > q.view.horizon {
 		q.reset(p.Queue)
+	} else if p.Queue == nil && q.plan.Mode == Idle {
+		q.noteLength(cl, p.Length)
 	}
 }
 
