@@ -17,20 +17,24 @@ const (
 	// aheadSubscribeWait is how long a watch of the claims ahead waits for its subscription, to save a read.
 	aheadSubscribeWait = 100 * time.Millisecond
 	// likelyGap is how many claims are expected among and behind those that are watched, up to the waiter.
-	likelyGap = 16
+	likelyGap = 10
 )
 
 var errUnannounced = errors.New("a claim ahead belongs to a client that announces its departure only to the whole queue")
 
 // ReadAhead implements [store.CrowdWatcher].
 func (s *Store) ReadAhead(ctx context.Context, mine store.Claim, n int, _ []store.Claim) (store.Ahead, error) {
-	read, _, err := s.readAhead(ctx, &mine, n, nil)
+	read, _, err := s.readAhead(ctx, &mine, n, false, nil)
 	return read, err
 }
 
 // readAhead also asks the leases to announce each departure on its claim's own channel, and reports whether they all will.
-func (s *Store) readAhead(ctx context.Context, mine *store.Claim, n int, leases []store.LeaseID) (_ store.Ahead, announced bool, _ error) {
-	args := []string{resourceText(mine.Resource), decimal(mine.Lease), decimal(mine.ID), decimal(mine.Token), decimal(n)}
+func (s *Store) readAhead(ctx context.Context, mine *store.Claim, n int, thorough bool, leases []store.LeaseID) (_ store.Ahead, announced bool, _ error) {
+	checks := "0"
+	if thorough {
+		checks = "1"
+	}
+	args := []string{resourceText(mine.Resource), decimal(mine.Lease), decimal(mine.ID), decimal(mine.Token), decimal(n), checks}
 	for _, lease := range leases {
 		args = append(args, decimal(lease))
 	}
@@ -106,7 +110,8 @@ func (f *aheadFollower) follow(ctx context.Context, channels ...string) error {
 
 func (f *aheadFollower) read(ctx context.Context) error {
 	for ; ; f.reach *= 4 {
-		now, announced, err := f.store.readAhead(ctx, &f.mine, f.reach, f.announcers)
+		// A watch reads again when a lease that it has reported has ended, and must then get rid of its claims.
+		now, announced, err := f.store.readAhead(ctx, &f.mine, f.reach, len(f.ahead.Claims) > 0, f.announcers)
 		if err != nil {
 			return err
 		}

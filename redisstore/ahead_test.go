@@ -82,3 +82,14 @@ func TestAWaiterFarBackEndsAnExpiredLeaseAhead(t *testing.T) {
 		t.Error("the wait ended while the lease ahead lived")
 	}
 }
+
+func TestAWaiterFarBackGetsPastALeaseThatWasDeletedByHand(t *testing.T) {
+	t.Parallel()
+	w := newFarWaiter(t, time.Hour)
+	w.await()
+	testenv.Eventually(t, "the lease ahead to be told that it is watched", func() bool {
+		return w.server.Admin.HGet(t.Context(), claimsOf(w.other), "watched").Val() == "1"
+	})
+	testenv.Check(t, w.server.Admin.Del(t.Context(), claimsOf(w.other)).Err())
+	testenv.Check(t, <-w.done)
+}

@@ -17,8 +17,9 @@ const (
 	// crowd is [core.Config.Crowd] on a store that can watch a single claim.
 	crowd = 8
 	// largeCrowd and maxLead are the [core.Config] of a store that can watch several. That takes more requests
-	// than watching one, so mirrors are the cheaper way for longer.
-	largeCrowd, maxLead = 32, 10
+	// than watching one, so mirrors are the cheaper way for longer. Each claim of lead is one more client
+	// that hears every departure.
+	largeCrowd, maxLead = 32, 5
 )
 
 // backend is a store with the optional interfaces that it has, or that it wraps. The others are nil.
