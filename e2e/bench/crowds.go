@@ -2,8 +2,10 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -16,7 +18,7 @@ import (
 var crowdSizes = []int{25, 400, 1000}
 
 // crowdSections are how long each hold lasts. With none, the clients and the server compete for the processor.
-var crowdSections = []time.Duration{5 * time.Millisecond, time.Millisecond, 0}
+var crowdSections = []time.Duration{time.Millisecond, 0}
 
 // crowdedResource is one way for many clients to share a name.
 type crowdedResource struct {
@@ -55,61 +57,92 @@ func crowdedResources() []crowdedResource {
 
 // timeCrowds shows how the rate on one resource depends on the number of clients, each with one goroutine.
 func timeCrowds(ctx context.Context, p plan) error {
-	p = p.paced(3, time.Second)
-	p.tableHead("store, time held, resource, clients", "cycles/s", "of the rate with "+strconv.Itoa(crowdSizes[0]))
-	if err := p.timeCrowdsOn(ctx, "etcd", (*scene).onEtcd); err != nil {
-		return err
+	p = p.paced(3, 400*time.Millisecond)
+	tables := make([]*table, len(crowdSections))
+	for i, section := range crowdSections {
+		tables[i] = newTable(fmt.Sprintf("How many cycles a second does a crowd make on one resource, if each holds it for %v?", section),
+			"Store", "Resource", "25 clients", "400", "Ratio", "1,000", "Ratio")
 	}
-	return p.timeCrowdsOn(ctx, "Redis", (*scene).onRedis)
+	err := errors.Join(p.timeCrowdsOn(ctx, "etcd", (*scene).onEtcd, tables), p.timeCrowdsOn(ctx, "Redis", (*scene).onRedis, tables))
+	return errors.Join(err, p.print(tables...))
 }
 
-func (p plan) timeCrowdsOn(ctx context.Context, storeName string, start func(*scene, context.Context) error) error {
+// crowdRow is one row of a table while it is being measured.
+type crowdRow struct {
+	table    *table
+	resource crowdedResource
+	section  time.Duration
+	// name, followed by a number of clients, is what -rows selects a cell by, as in "etcd, 1ms, 5 permits, 400".
+	name string
+	// cells and rates are by the number of clients.
+	cells map[int]string
+	rates map[int]float64
+}
+
+func (p plan) timeCrowdsOn(ctx context.Context, storeName string, start func(*scene, context.Context) error, tables []*table) error {
 	s := &scene{plan: p}
 	defer s.done.close()
 	if err := start(s, ctx); err != nil {
 		return err
 	}
-	for _, section := range crowdSections {
-		for _, resource := range crowdedResources() {
-			withFew := 0.0
-			for _, size := range crowdSizes {
-				row := fmt.Sprintf("%s, %v, %s, %d", storeName, section, resource.name, size)
-				if !p.rows.MatchString(row) {
-					continue
-				}
-				rate, err := s.timeCrowd(ctx, resource, p.sized(size), section)
-				if err != nil {
-					return fmt.Errorf("%s: %w", row, err)
-				}
-				if size == crowdSizes[0] {
-					withFew = rate
-				}
-				share := ""
-				if withFew > 0 {
-					share = figure(rate/withFew) + "x"
-				}
-				p.tableRow(row, figure(rate), share)
-			}
+	var rows []*crowdRow
+	for i, section := range crowdSections {
+		for _, r := range crowdedResources() {
+			name := fmt.Sprintf("%s, %v, %s", storeName, section, r.name)
+			rows = append(rows, &crowdRow{tables[i], r, section, name, map[int]string{}, map[int]float64{}})
+		}
+	}
+	for _, size := range crowdSizes {
+		if err := s.timeCrowd(ctx, size, rows); err != nil {
+			return err
+		}
+	}
+	for _, row := range rows {
+		if len(row.cells) > 0 {
+			row.table.add(append([]string{storeName, row.resource.name}, row.figures()...)...)
 		}
 	}
 	return nil
 }
 
+// figures returns the rates, and after each but the first its ratio to that one.
+func (r *crowdRow) figures() []string {
+	figures, withFew := []string{r.cells[crowdSizes[0]]}, r.rates[crowdSizes[0]]
+	for _, size := range crowdSizes[1:] {
+		share := ""
+		if withFew > 0 && r.rates[size] > 0 {
+			share = ratio(r.rates[size], withFew)
+		}
+		figures = append(figures, r.cells[size], share)
+	}
+	return figures
+}
+
 // timeCrowd has clients of its own, so that a small crowd does not share the machine with the idle rest of a large one.
-func (s *scene) timeCrowd(ctx context.Context, r crowdedResource, size int, section time.Duration) (float64, error) {
+func (s *scene) timeCrowd(ctx context.Context, size int, rows []*crowdRow) error {
+	name := func(row *crowdRow) string { return row.name + ", " + strconv.Itoa(size) }
+	if rows = slices.DeleteFunc(slices.Clone(rows), func(row *crowdRow) bool { return !s.rows.MatchString(name(row)) }); len(rows) == 0 {
+		return nil
+	}
 	var done cleanups
 	defer done.close()
-	clients := make([]*sdk.Client, size)
-	if err := openInParallel(size, &done, func(i int, done *cleanups) error {
+	clients := make([]*sdk.Client, s.sized(size))
+	if err := openInParallel(len(clients), &done, func(i int, done *cleanups) error {
 		st, err := s.openStore(s.address(), done)
 		if err == nil {
 			clients[i], err = newClientOf(st, done)
 		}
 		return err
 	}); err != nil {
-		return 0, err
+		return err
 	}
-	return r.steadyRate(ctx, s.plan, clients, section)
+	for _, row := range rows {
+		rate, err := row.resource.steadyRate(ctx, s.plan, clients, row.section)
+		if row.cells[size] = row.table.cell(name(row), figure(rate), err); err == nil {
+			row.rates[size] = rate
+		}
+	}
+	return ctx.Err()
 }
 
 // steadyRate is the median rate of the rounds. They begin once every client has held the resource, so that
