@@ -93,3 +93,16 @@ func TestAWaiterFarBackGetsPastALeaseThatWasDeletedByHand(t *testing.T) {
 	testenv.Check(t, w.server.Admin.Del(t.Context(), claimsOf(w.other)).Err())
 	testenv.Check(t, <-w.done)
 }
+
+func TestAClaimInALongQueueIsToldItsLength(t *testing.T) {
+	t.Parallel()
+	const length = 100
+	l := grant(t, eagerStore(t, redisserver.Start(t).Admin), "crowd", time.Hour)
+	for id := store.ClaimID(1); id <= length+1; id++ {
+		placed, err := l.Enqueue(t.Context(), exclusive(orderLock, id), store.EnqueueOptions{Peek: id%2 == 0})
+		testenv.Check(t, err)
+		if id >= length && placed.Length != int(id) {
+			t.Errorf("claim %d was told of %d", id, placed.Length)
+		}
+	}
+}

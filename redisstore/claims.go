@@ -34,7 +34,7 @@ func (l *lease) newEnqueue(action byte, c store.Claim) *write {
 
 func (w *write) placement() store.Placement {
 	token := max(w.answer, -w.answer)
-	return store.Placement{Key: decimal(token), Token: token, First: w.answer < 0, Queue: w.peeked}
+	return store.Placement{Key: decimal(token), Token: token, First: w.answer < 0, Queue: w.peeked, Length: w.length}
 }
 
 func (l *lease) MaxEnqueue() int { return maxTogether }

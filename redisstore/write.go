@@ -53,6 +53,8 @@ type write struct {
 
 	answer int64
 	peeked *store.Queue
+	// length is that of a long queue after an enqueue, and otherwise zero.
+	length int
 	// evictions are the last day's, oldest first, if a removal in the batch found nothing.
 	evictions []store.EvictionInfo
 }
@@ -124,6 +126,9 @@ func (l *lease) send(ctx context.Context, sent *sentBatch, writes []*write) erro
 		if w.answer, w.err, w.evictions = answers.at(i).number(), answers.at(i).failure(), evictions; w.peek {
 			w.peeked = peeked[peeks[w.resource]]
 		}
+	}
+	for i, lengths := 0, answers.at(n+2+len(peeks)); lengths.at(i).number() > 0; i += 2 {
+		writes[lengths.at(i).number()-1].length = int(lengths.at(i + 1).number())
 	}
 	return nil
 }

@@ -11,7 +11,9 @@
 -- and each peek. An enqueue is answered with the token, negated if the claim is first, or with 0 if the
 -- queue was not empty. A removal is answered with 1, with 0 if the claim was not there, or with 2 if an
 -- earlier copy of this batch may have removed it. A write that fails is answered with a string.
-local MAX_PEEK = 256
+--
+-- If a claim has joined a long queue, a list ends the reply: the number of each such write, and its queue's length.
+local MAX_PEEK, LONG_QUEUE = 256, 64
 local LATE = 'COCO_LATE this batch has run before, or was given up'
 local lease, number, awaited, actions = ARGV[1], tonumber(ARGV[2]), ARGV[3], ARGV[4]
 local count, claims = #actions, root .. 'claims:' .. lease
@@ -71,7 +73,7 @@ end
 local ARGV, call, try, match, sub = ARGV, redis.call, redis.pcall, string.match, string.sub
 -- set and unset are the changes to the lease's hash. written has the ids that have had a write in this batch.
 local answers, set, unset, written = {}, { 'batch', number > latest and ARGV[2] or found[2] }, {}, {}
-local failed, missed = 0, false
+local failed, missed, lengths = 0, false, {}
 -- watched is read at the first removal. ahead.lua explains it.
 local watched
 for i = 1, count do
@@ -123,6 +125,7 @@ for i = 1, count do
       local before = length == 1 and '0' or match(call('LINDEX', queue, '-2'), '^%d+') or '?'
       call('PUBLISH', queueChannels .. resource, '+' .. before .. ' ' .. record)
       answer, set[#set + 1], set[#set + 2] = length == 1 and -token or token, id, record
+      if length > LONG_QUEUE then lengths[#lengths + 1], lengths[#lengths + 2] = i, length end
     end
   end
   answers[i], written[id] = answer, true
@@ -151,4 +154,5 @@ for i = 5 + 3 * count, #ARGV do
   local records = redis.pcall('LRANGE', queues .. ARGV[i], 0, MAX_PEEK)
   answers[#answers + 1] = not records.err and #records <= MAX_PEEK and records or 0
 end
+if #lengths > 0 then answers[#answers + 1] = lengths end
 return answers
