@@ -17,7 +17,7 @@ demo:
 TEST = test -race -parallel 6 $(TESTFLAGS)
 
 # These tests compile other versions of Coco.
-BUILDING_TESTS := ^TestTheCheckersCatch|^TestTheReleasedVersion
+BUILDING_TESTS := ^TestTheCheckersCatch|^TestTheReleasedVersion|^TestAStoreWrittenForTheRelease
 
 # Compiling and the fault harness each run alone: they would starve another test's server until its leases ran out.
 # The race detector confines the SDK's own tests to one thread, so they also run without it.
