@@ -1,6 +1,7 @@
 package etcdstore_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -103,6 +104,30 @@ func TestWritesToManyLatchesShareCommits(t *testing.T) {
 			c.ok(err)
 			c.require(left == want, "latch %d is at %d, want %d", i, left, want)
 		}
+	}
+}
+
+func TestWritesThatAreTooManyBytesTogetherGoAlone(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t)
+	// The delay lets writes gather, however the goroutines are scheduled.
+	s := c.storeOn(c.txnHook(func(*pb.TxnRequest) { time.Sleep(50 * time.Millisecond) }))
+	long := strings.Repeat("鍵", 4000)
+	var latches []store.Latch
+	for _, name := range numbered(long, 30) {
+		l, err := c.storeOn(c.Client).CreateLatch(c.ctx, name, 2, longLease)
+		c.ok(err)
+		latches = append(latches, l)
+	}
+	var all sync.WaitGroup
+	errs := make([]error, len(latches))
+	for i, l := range latches {
+		all.Go(func() { _, errs[i] = s.CountDown(c.ctx, l, long) })
+	}
+	all.Wait()
+	c.ok(cmp.Or(errs...))
+	for _, l := range latches {
+		c.latchIs(l, 1, false)
 	}
 }
 

@@ -9,6 +9,8 @@ import (
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"github.com/coco/coco/internal/batch"
 	"github.com/coco/coco/sdk/store"
@@ -144,7 +146,9 @@ func (c *Conn) sendShared(ctx context.Context, s *sharer, all []*request, nested
 		s.pipeline.Resubmit(wanted)
 		return false
 	}
-	if errors.Is(err, rpctypes.ErrLeaseNotFound) || errors.Is(c.WrapError(err), store.ErrRefused) {
+	// A message that is far too large is turned down by gRPC, before etcd can refuse it.
+	tooLarge := status.Code(err) == codes.ResourceExhausted
+	if tooLarge || errors.Is(err, rpctypes.ErrLeaseNotFound) || errors.Is(c.WrapError(err), store.ErrRefused) {
 		err = errSendAlone
 	}
 	for i, r := range wanted {
