@@ -112,6 +112,7 @@ func (s *Store) sendParts(ctx context.Context, t *tally, writes []*partWrite) (a
 func (s *Store) countParts(ctx context.Context, t *tally, keys []string) (after schema.LatchState, counted []string, _ error) {
 	step := t.begin(len(keys))
 	defer t.end(step)
+	canShrink := s.etcd.MaxOps() > conn.MinOps
 	l, txn := step.known.Latch, s.partsTxn(step, keys)
 	step.awaitTurn()
 	sent := time.Now()
@@ -123,7 +124,7 @@ func (s *Store) countParts(ctx context.Context, t *tally, keys []string) (after 
 	} else {
 		resp, err = s.etcd.Txn(ctx, txn.guards, txn.then, txn.otherwise...)
 	}
-	if s.etcd.ShrinkAfter(err, txn.size()) {
+	if canShrink && s.etcd.ShrinkAfter(err, txn.size()) {
 		return after, nil, errShrunk
 	} else if err != nil {
 		return after, nil, s.etcd.WrapError(err)

@@ -1,6 +1,7 @@
 package etcdstore_test
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"net/url"
@@ -290,4 +291,24 @@ func TestTheFormatOfLatchesWithBatches(t *testing.T) {
 		got, err := c.storeOn(c.Client).CountDown(c.ctx, w, "a")
 		c.require(err == nil && got == w, "got the latch %+v (%v), want %+v", got, err, w)
 	}
+}
+
+// etcd's limit may have been lowered since the batches, and a part then needs five operations.
+func TestAPartThatCannotFitATransactionIsRefused(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, func(cfg *embed.Config) { cfg.MaxTxnOps = 4 })
+	c.loadGolden("testdata/format-v1-batches.golden")
+	ctx, cancel := context.WithCancel(c.ctx)
+	defer cancel()
+	var requests atomic.Int64
+	s := c.storeOn(c.txnHook(func(*pb.TxnRequest) {
+		if requests.Add(1) > 10 {
+			cancel()
+		}
+	}))
+	l, err := s.ReadLatch(ctx, "counting")
+	c.ok(err)
+	_, err = s.CountDown(ctx, l, "c")
+	c.is(err, store.ErrRefused)
+	c.latchIs(l, 3, false)
 }
