@@ -11,11 +11,16 @@ import (
 	"github.com/coco/coco/sdk/store"
 )
 
-// drains waits until a queue has only the claims that should stay.
+// drains waits until a queue has only the claims that should stay. It judges the read that ended the wait, because
+// the write of a caller that has given up may still arrive, and be in the queue until its removal follows.
 func (e *env) drains(r store.Resource, stay ...store.Claim) {
 	e.Helper()
-	e.Within(rig.Bound, "no claim is left behind", func() bool { return len(e.Claims(r)) == len(stay) })
-	e.queueIs(r, stay...)
+	var left []store.Claim
+	e.Within(rig.Bound, "no claim is left behind", func() bool {
+		left = e.Claims(r)
+		return len(left) == len(stay)
+	})
+	e.sameClaims("the queue of "+r.String(), left, stay...)
 }
 
 // stuckAcquire starts an acquisition whose Enqueue hangs, however often it is sent. The test may
@@ -136,6 +141,7 @@ var strandedCases = []testCase{
 			}
 			return nil
 		})
+		e.Settle() // The last callers' writes may be on their way to a queue that is empty.
 		e.drains(job)
 	}},
 }
