@@ -1,6 +1,9 @@
 package etcdstore
 
 import (
+	"slices"
+	"sync"
+
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
@@ -35,7 +38,15 @@ type claimTxn struct {
 	order   []*txnQueue
 	// These count the claims that are put, the runs' records, the most operations that the writes need, and their size.
 	puts, records, operations, size int
+	// guards and ops are room for the request.
+	guards []clientv3.Cmp
+	ops    []clientv3.Op
 }
+
+// spareTxns are reused, because new maps, guards and operations would be a fifth of all that a cycle allocates.
+var spareTxns = sync.Pool{New: func() any {
+	return &claimTxn{keys: map[string]struct{}{}, queues: map[string]*txnQueue{}, ops: make([]clientv3.Op, 0, conn.DefaultMaxOps)}
+}}
 
 // txnQueue is a transaction's puts in one queue.
 type txnQueue struct {
@@ -45,7 +56,17 @@ type txnQueue struct {
 }
 
 func newClaimTxn(pending int) *claimTxn {
-	return &claimTxn{writes: make([]*write, 0, pending), keys: make(map[string]struct{}, pending), queues: make(map[string]*txnQueue, pending)}
+	t := spareTxns.Get().(*claimTxn)
+	t.writes = make([]*write, 0, pending)
+	return t
+}
+
+// recycle ends the use of the transaction, and of the request that it has built.
+func (t *claimTxn) recycle() {
+	clear(t.keys)
+	clear(t.queues)
+	*t = claimTxn{keys: t.keys, queues: t.queues, guards: t.guards, ops: t.ops}
+	spareTxns.Put(t)
 }
 
 // add reports false if w must wait for another transaction.
@@ -116,11 +137,14 @@ func (t *claimTxn) nested(announces bool) (most int) {
 	return most
 }
 
-// build returns the transaction, with its puts on the given etcd lease. It appends its operations to ops.
-func (t *claimTxn) build(lease clientv3.LeaseID, ops []clientv3.Op) (guards []clientv3.Cmp, _ []clientv3.Op) {
-	guards = make([]clientv3.Cmp, 0, len(t.writes)+1)
-	for _, w := range t.writes {
-		guards = append(guards, conn.CreatedAt(w.key, w.deletes))
+// build returns the transaction, with its puts on the given etcd lease.
+func (t *claimTxn) build(lease clientv3.LeaseID) (guards []clientv3.Cmp, ops []clientv3.Op) {
+	for len(t.guards) < len(t.writes) {
+		t.guards = append(t.guards, conn.CreatedAt("", 0))
+	}
+	guards, ops = slices.Clip(t.guards[:len(t.writes)]), t.ops
+	for i, w := range t.writes {
+		conn.SetCreatedAt(&guards[i], w.key, w.deletes)
 		if w.isDelete() {
 			ops = append(ops, conn.Delete(w.key))
 		}

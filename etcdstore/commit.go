@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"sync"
 	"time"
 
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
@@ -18,10 +17,6 @@ import (
 // commitTimeout bounds a transaction in place of its callers' contexts. A write whose caller has given up
 // thus still runs to a known outcome, and its claim can be removed at once.
 const commitTimeout = 5 * time.Second
-
-// opBuffers are reused, because the etcd client's operations are large: new ones would be a tenth of all that a
-// cycle allocates.
-var opBuffers = sync.Pool{New: func() any { return new([conn.DefaultMaxOps]clientv3.Op) }}
 
 // committer gathers a lease's pending writes into transactions, because etcd syncs its disk for each commit.
 // It needs no mutex: a write belongs to the pipeline, or to the one goroutine that is sending it.
@@ -54,6 +49,7 @@ func (c *committer) submit(w *write) error {
 // that cannot share the transaction or must be sent again.
 func (c *committer) send(ctx context.Context, writes []*write) (answered bool) {
 	t := newClaimTxn(len(writes))
+	defer t.recycle()
 	var deferred []*write
 	for _, w := range writes {
 		if err := w.ctx.Err(); err != nil {
@@ -105,9 +101,7 @@ func (c *committer) commit(ctx context.Context, t *claimTxn) (again []*write, an
 		defer c.carriers.unreserve(on, t.puts)
 		id = on.id
 	}
-	buffer := opBuffers.Get().(*[conn.DefaultMaxOps]clientv3.Op)
-	defer opBuffers.Put(buffer)
-	guards, ops := t.build(id, buffer[:0])
+	guards, ops := t.build(id)
 	ops = append(ops, announcement...)
 	if on != nil && id != clientv3.LeaseID(c.id) {
 		// A lease that has ended must take no claim. The very first carrier ends with the marker, so etcd refuses

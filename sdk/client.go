@@ -23,6 +23,7 @@ type Client struct {
 	owners   ownerCache
 	latches  latchWatches
 	tasks    tasks
+	removals firstAttempts
 	// Stores batch new claims, and so take far more of them at once than of other calls.
 	// All calls share the grant of a lease, so that needs no limit.
 	claimThrottle, callThrottle, noThrottle *throttle.Throttle

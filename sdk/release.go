@@ -78,13 +78,12 @@ func (h *Hold) releaseLocked() (last bool, err error) {
 // removeFirst makes Release's own attempt to take the claim out of the store. Resent says that an earlier
 // write may have done that.
 func (cl *claim) removeFirst(resent bool) {
-	cl.retryIfFailed(within(context.Background(), attemptTimeout.First, func(ctx context.Context) error { return cl.remove(ctx, resent) }))
+	cl.retryIfFailed(cl.remove(cl.lease.client.removals.context(), resent))
 }
 
 // removeTogether is removeFirst for claims of one lease.
 func removeTogether(writer store.MultiWriter, group []*claim) {
-	ctx, cancel := context.WithTimeout(context.Background(), attemptTimeout.First)
-	defer cancel()
+	ctx := group[0].lease.client.removals.context()
 	for i, answer := range writer.RemoveAll(ctx, storedClaims(group)) {
 		group[i].retryIfFailed(group[i].noteRemoval(answer, false))
 	}

@@ -3,6 +3,7 @@ package sdk
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 	"time"
 
 	"github.com/coco/coco/internal/retry"
@@ -29,6 +30,27 @@ func within(ctx context.Context, timeout time.Duration, request func(context.Con
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	return request(ctx)
+}
+
+// firstAttempts hands out the contexts of first attempts that nothing but their time-out ends. Those that begin within
+// a few milliseconds get the same one, because a context with a timer is a good part of what a cycle costs.
+type firstAttempts struct{ latest atomic.Pointer[sharedContext] }
+
+type sharedContext struct {
+	context.Context
+	// cancel is never called, as other attempts may be using the context. Its timer ends it.
+	cancel context.CancelFunc
+	made   time.Time
+}
+
+func (f *firstAttempts) context() context.Context {
+	shared, now := f.latest.Load(), time.Now()
+	if shared == nil || now.Sub(shared.made) > attemptTimeout.First/200 {
+		shared = &sharedContext{made: now}
+		shared.Context, shared.cancel = context.WithDeadline(context.Background(), now.Add(attemptTimeout.First))
+		f.latest.Store(shared)
+	}
+	return shared.Context
 }
 
 // persist repeats a background request until the store answers or refuses, or ctx ends. Each attempt

@@ -34,6 +34,12 @@ func CreatedAt(key string, revision int64) clientv3.Cmp {
 	return guard
 }
 
+// SetCreatedAt changes a guard that CreatedAt has made, and that no request is using.
+func SetCreatedAt(guard *clientv3.Cmp, key string, revision int64) {
+	guard.WithKeyBytes(append(guard.KeyBytes()[:0], key...))
+	guard.GetCompare().GetTargetUnion().(*pb.Compare_CreateRevision).CreateRevision = revision
+}
+
 // MaxOps is the most operations that a transaction should have. It starts at DefaultMaxOps and only falls.
 func (c *Conn) MaxOps() int { return int(c.maxOps.Load()) }
 
