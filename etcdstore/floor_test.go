@@ -219,6 +219,31 @@ func TestAClaimOnALeaseWhoseGrantFailsIsNotHeld(t *testing.T) {
 	c.require(len(claims) == 1 && claims[0].Lease != doomed.Lease && claims[0].Token == hold.Token(), "the hold's claim is not on a new lease: %+v", claims)
 }
 
+func TestAnAttemptIsNotTurnedAwayByItsClaimOnALeaseWhoseGrantFailed(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t)
+	claimed := make(chan struct{})
+	noteClaim := sync.OnceFunc(func() { close(claimed) })
+	var failedGrant, failedRevoke atomic.Bool
+	pod := c.podOn(c.storeOn(c.interceptedClient(func(request any, send func() error) error {
+		_, revokes := request.(*pb.LeaseRevokeRequest)
+		_, isTxn := request.(*pb.TxnRequest)
+		switch {
+		case announces(request) && !failedGrant.Swap(true):
+			<-claimed
+			return errors.New("injected")
+		case revokes && !failedRevoke.Swap(true):
+			return errors.New("injected")
+		case revokes:
+			time.Sleep(200 * time.Millisecond)
+		case isTxn:
+			defer noteClaim()
+		}
+		return send()
+	})))
+	c.take(pod.Lock("job"))
+}
+
 type countedGrants struct {
 	*etcdstore.Store
 	grants atomic.Int64

@@ -149,14 +149,12 @@ type writeAttempts struct {
 }
 
 func (w *writeAttempts) send(ctx context.Context, l *lease, write func() error) error {
-	if l.active.Err() != nil {
-		return store.ErrNoLease
+	err := store.ErrNoLease
+	if l.active.Err() == nil {
+		err = write()
+		w.sent, w.doubtful = true, w.doubtful || !answered(err)
 	}
-	err := write()
-	if w.sent, w.doubtful = true, w.doubtful || !answered(err); err != nil {
-		return err
-	}
-	return l.awaitGrant(ctx)
+	return cmp.Or(l.awaitGrant(ctx), err)
 }
 
 // placedLocked tells the core how the claim's write has ended, and returns nil if the claim is in its queue.

@@ -41,7 +41,7 @@ func (c *Client) awaitLease(ctx context.Context, terms leasing.Terms) error {
 // obtain asks the store for the lease, after this many failed grants in a row.
 //
 // A store may let claims be written before its grant is over. That is used only while grants succeed: the callers of a
-// grant that then fails queue again, and so hear from the next grant what is wrong.
+// grant that then fails queue again, unless it was refused, and so hear from the next grant what is wrong.
 func (l *lease) obtain(failures int) {
 	c, sent := l.client, time.Now()
 	var remote store.Lease
@@ -92,12 +92,20 @@ func (l *lease) adoptLocked(remote store.Lease, sent time.Time) {
 }
 
 // awaitGrant returns nil once the lease's grant has succeeded. Until then no placement on it may be believed.
+//
+// If the grant has failed, it waits for the lease to be closed, so that the caller's next attempt is not turned
+// away by the claim that this one has left.
 func (l *lease) awaitGrant(ctx context.Context) error {
-	switch {
-	case !awaitClosed(ctx, l.granted, time.Time{}):
+	if !awaitClosed(ctx, l.granted, time.Time{}) {
 		return ctx.Err()
-	case l.grantErr != nil:
+	}
+	if l.grantErr == nil {
+		return nil
+	}
+	c := l.client
+	closed := c.waitFor(ctx, func() bool { return c.leases[l.remote.ID()] == nil })
+	if closed && !errors.Is(l.grantErr, store.ErrRefused) {
 		return store.ErrNoLease
 	}
-	return nil
+	return l.grantErr
 }
