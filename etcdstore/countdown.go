@@ -112,7 +112,8 @@ func (s *Store) sendParts(ctx context.Context, t *tally, writes []*partWrite) (a
 func (s *Store) countParts(ctx context.Context, t *tally, keys []string) (after schema.LatchState, counted []string, _ error) {
 	step := t.begin(len(keys))
 	defer t.end(step)
-	canShrink := s.etcd.MaxOps() > conn.MinOps
+	// A step that builds on a batch in flight is larger than it will be if that batch is refused too.
+	canShrink := s.etcd.MaxOps() > conn.MinOps || step.from != step.known.Saved
 	l, txn := step.known.Latch, s.partsTxn(step, keys)
 	step.awaitTurn()
 	sent := time.Now()
