@@ -76,7 +76,12 @@ func (k *call) end() {
 
 // ask makes a call that is one request to the store, with no wait.
 func (c *Client) ask(ctx context.Context, op string, request func(context.Context) error) error {
-	k, err := c.begin(ctx, 0)
+	return c.askWithin(ctx, 0, op, request)
+}
+
+// askWithin is ask for a call that rides out an outage for the wait.
+func (c *Client) askWithin(ctx context.Context, wait time.Duration, op string, request func(context.Context) error) error {
+	k, err := c.begin(ctx, wait)
 	if err != nil {
 		return err
 	}

@@ -52,12 +52,7 @@ func (c *Client) Once(ctx context.Context, name, run string, fn func(context.Con
 
 // runDone rides out an outage for the wait.
 func (c *Client) runDone(ctx context.Context, name, run string, wait time.Duration) (done bool, err error) {
-	k, err := c.begin(ctx, wait)
-	if err != nil {
-		return false, err
-	}
-	defer k.end()
-	err = k.try("read run", c.callThrottle, func(ctx context.Context) (err error) {
+	err = c.askWithin(ctx, wait, "read run", func(ctx context.Context) (err error) {
 		done, err = c.store.RunDone(ctx, name, run)
 		return err
 	})
